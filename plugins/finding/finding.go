@@ -1,0 +1,53 @@
+// Package finding holds what a check reports and how an operator waives it.
+// It imports nothing heavy, so that plugins, the engine and the state file can share it.
+package finding
+
+// Severity says what a finding means for the run.
+type Severity string
+
+const (
+	// Block stops the run unless it is waived.
+	Block Severity = "block"
+	// Warn is worth reading and stops nothing.
+	Warn Severity = "warn"
+	// Unknown means that the check could not tell. It is never a pass.
+	Unknown Severity = "unknown"
+	// Info is context, such as "does not apply".
+	Info Severity = "info"
+)
+
+// Finding is one thing that a check saw.
+type Finding struct {
+	Check    string   `json:"check"`
+	Severity Severity `json:"severity"`
+	// Subject is the node or object concerned, spelled as a waiver names it.
+	Subject string `json:"subject"`
+	Message string `json:"message"`
+	Remedy  string `json:"remedy"`
+	// Advisory marks a finding of a check whose Unknown does not block.
+	Advisory bool `json:"advisory,omitempty"`
+	// Waived marks a finding that the operator accepted. It stays visible.
+	Waived bool `json:"waived,omitempty"`
+}
+
+// Blocks reports whether the finding stops the run.
+func (f Finding) Blocks() bool {
+	return !f.Waived && (f.Severity == Block || f.Severity == Unknown && !f.Advisory)
+}
+
+// Blocking returns the findings that stop the run.
+func Blocking(findings []Finding) []Finding {
+	var blocking []Finding
+	for _, f := range findings {
+		if f.Blocks() {
+			blocking = append(blocking, f)
+		}
+	}
+	return blocking
+}
+
+// The checks whose waiver is consent to lose data. The drain asks for the same waivers as preflight.
+const (
+	BarePods = "bare-pods"
+	EmptyDir = "empty-dir"
+)

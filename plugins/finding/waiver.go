@@ -1,0 +1,52 @@
+package finding
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Waiver accepts the findings of one check. An empty Subject accepts all of them.
+type Waiver struct {
+	Check   string `json:"check"`
+	Subject string `json:"subject,omitempty"`
+}
+
+// ParseWaiver reads CHECK or CHECK:SUBJECT.
+func ParseWaiver(text string) (Waiver, error) {
+	check, subject, narrowed := strings.Cut(text, ":")
+	w := Waiver{Check: strings.ToLower(strings.TrimSpace(check)), Subject: strings.TrimSpace(subject)}
+	// "check:" most likely comes from an unset shell variable, and must not widen to the whole check.
+	if w.Check == "" || narrowed && w.Subject == "" {
+		return Waiver{}, fmt.Errorf("waiver %q is incomplete; write CHECK or CHECK:SUBJECT, as the finding names them", text)
+	}
+	return w, nil
+}
+
+func (w Waiver) String() string {
+	if w.Subject == "" {
+		return w.Check
+	}
+	return w.Check + ":" + w.Subject
+}
+
+// Waivers are all that the operator has accepted for a run.
+type Waivers []Waiver
+
+// Cover reports whether the operator has accepted what check says of subject.
+func (ws Waivers) Cover(check, subject string) bool {
+	return slices.ContainsFunc(ws, func(w Waiver) bool {
+		return w.Check == check && (w.Subject == "" || w.Subject == subject)
+	})
+}
+
+// Apply returns the findings with the covered ones marked as waived.
+func (ws Waivers) Apply(findings []Finding) []Finding {
+	marked := slices.Clone(findings)
+	for i, f := range marked {
+		if f.Severity != Info && ws.Cover(f.Check, f.Subject) {
+			marked[i].Waived = true
+		}
+	}
+	return marked
+}

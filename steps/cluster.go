@@ -1,0 +1,130 @@
+package steps
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/upgraded/upgraded/plugins/finding"
+)
+
+// Request is what the operator asked for. It is stored with the run, so it holds paths and never secrets.
+// Paths are absolute.
+type Request struct {
+	Inventory string `json:"inventory"`
+	// To is the target as typed. Empty means the inventory's version, else the newest patch of the running minor.
+	To         string `json:"to,omitempty"`
+	Kubeconfig string `json:"kubeconfig,omitempty"`
+	// ControlPlane is Handover or PlainKubeadm.
+	ControlPlane string `json:"controlPlane,omitempty"`
+	// Patches is kubeadm's patches directory, on the hosts.
+	Patches string `json:"patches,omitempty"`
+	// MaxUnavailable is N or P%. Empty means 10% of the workers, and at least one.
+	MaxUnavailable    string          `json:"maxUnavailable,omitempty"`
+	Exclude           []string        `json:"exclude,omitempty"`
+	Waivers           finding.Waivers `json:"waivers,omitempty"`
+	PluginDir         string          `json:"pluginDir,omitempty"`
+	ProbeImage        string          `json:"probeImage,omitempty"`
+	VaultPasswordFile string          `json:"vaultPasswordFile,omitempty"`
+}
+
+// The values of Request.ControlPlane. Empty means Handover.
+const (
+	Handover     = "handover"
+	PlainKubeadm = "kubeadm"
+)
+
+// Spec is what discovery resolved. It is stored once, and a resume never resolves it again.
+type Spec struct {
+	Distribution string `json:"distribution"`
+	Identity
+	// From is the oldest version found in the cluster, and To the target: "1.34.3".
+	From  string `json:"from"`
+	To    string `json:"to"`
+	Nodes []Node `json:"nodes"`
+	// UpToDate means that there is nothing to do.
+	UpToDate bool `json:"upToDate,omitempty"`
+	// Detail is the distribution's own record. The engine stores it unread. It holds no secrets.
+	Detail json.RawMessage `json:"detail,omitempty"`
+}
+
+// Identity tells one cluster from another, even while its API is down.
+type Identity struct {
+	// ClusterID is derived from the cluster's certificate authority.
+	ClusterID   string `json:"clusterID"`
+	ClusterName string `json:"clusterName"`
+}
+
+// Node is a Node and the inventory host that it runs on, as found at the start.
+type Node struct {
+	Name         string `json:"name"`
+	Host         string `json:"host"`
+	ControlPlane bool   `json:"controlPlane,omitempty"`
+	// Version is the kubelet's.
+	Version  string `json:"version"`
+	Excluded bool   `json:"excluded,omitempty"`
+}
+
+// Owner is who holds a cluster's lock.
+type Owner struct {
+	// StateID names the state file. A lock is taken again without --take-over only under the same one.
+	StateID string `json:"stateID"`
+	// Who is for people: user@machine and the state directory.
+	Who   string    `json:"who"`
+	Since time.Time `json:"since"`
+	// To is the run's target, which a take-over inherits.
+	To string `json:"to,omitempty"`
+}
+
+// Run is what a distribution needs to know of a stored run.
+type Run struct {
+	// ID is made of lower-case letters, digits and dashes.
+	ID   string
+	Spec Spec
+	// BackupDir is a directory of this run's own on the daemon's machine. It may not exist yet.
+	BackupDir string
+}
+
+// Connect reads the inventory and reaches enough hosts to know which cluster it is. It needs no API server.
+// To resume, or to change waivers and exclusions, the engine connects afresh.
+type Connect func(ctx context.Context, request Request) (Cluster, error)
+
+// Cluster is one cluster, as its distribution presents it. Every method ends when ctx does.
+type Cluster interface {
+	Identity() Identity
+	// Holder returns who holds the lock, or nil.
+	Holder(ctx context.Context) (*Owner, error)
+	// Discover maps hosts to Nodes and resolves the target. It changes nothing.
+	Discover(ctx context.Context) (Spec, error)
+	// Preflight runs every check, with the request's waivers applied. It changes nothing that lasts.
+	Preflight(ctx context.Context, spec Spec) ([]finding.Finding, error)
+	// Plan lists the run's steps. Those of a node that the request excludes are left out.
+	Plan(run Run) (Plan, error)
+
+	// Lock takes the cluster's lock, or returns an error that names its holder. takeOver fences that holder.
+	Lock(ctx context.Context, owner Owner, takeOver bool) error
+	// Held returns a *Blocker with ReasonFenced once another has taken the lock. Any other error means "cannot tell".
+	Held(ctx context.Context) error
+	// Unlock ends a run that has succeeded or was aborted, and removes its files from the hosts. It can be repeated.
+	Unlock(ctx context.Context) error
+
+	// Running describes the changes that still run on hosts.
+	Running(ctx context.Context) []string
+	// Abort removes what the run added, as far as that is safe, and lists what is left for the operator.
+	Abort(ctx context.Context, run Run, watch Watch) (left []string, err error)
+	// Backups lists the run's complete backups, oldest first.
+	Backups(run Run) ([]Backup, error)
+	// Restore plans the return to a backup. Its steps need no API server until they have brought one back.
+	Restore(run Run, backup Backup) (Plan, error)
+
+	Close() error
+}
+
+// Backup is a verified copy of etcd and the control plane's configuration.
+type Backup struct {
+	Dir string `json:"dir"`
+	// Version is what the cluster ran.
+	Version  string    `json:"version"`
+	Taken    time.Time `json:"taken"`
+	Revision int64     `json:"revision"`
+}

@@ -1,0 +1,50 @@
+package steps
+
+import (
+	"context"
+	"time"
+)
+
+// Plan is a whole run, in order. Building one opens no connection, and the same Spec gives the same names.
+type Plan struct {
+	Phases []Phase
+	// Notes are what the operator should know before saying yes, such as an outage of a lone API server.
+	Notes []string
+}
+
+// Phase is a set of tasks that must all finish before the next phase starts.
+type Phase struct {
+	// Name is stored and is a metric label. With Hop it is unique within the plan.
+	Name string
+	// Hop is the version that the phase works towards, where a plan has the same phase more than once.
+	Hop string
+	// Summary says in one line what the phase does, for the plan.
+	Summary string
+	Tasks   []Task
+	// Window is how many tasks may be in flight. Zero means one.
+	Window int
+	// Picker chooses among the waiting tasks. Nil takes them in order.
+	Picker Picker
+	// Estimate is a first guess at one task's duration.
+	Estimate time.Duration
+	// NoReturn marks the first phase that only a restore can undo.
+	NoReturn bool
+}
+
+// Task is the steps done for one node, in order. A pause lets a task that has begun finish,
+// and a resume finishes begun tasks before it starts any other.
+type Task struct {
+	// Node is unique within the phase, and empty for work on the cluster as a whole.
+	Node  string
+	Steps []Step
+	// Upgrades marks the task after which Node runs the target version and is back in service.
+	Upgrades bool
+}
+
+// Picker chooses the next node when the window has room.
+type Picker interface {
+	// Pick returns one of waiting, or "" if none should start beside those in flight;
+	// it is then asked again when a task ends, and at least every few seconds.
+	// It must not block for long. With nothing in flight, the engine takes "" to mean the first waiting node.
+	Pick(ctx context.Context, waiting, inFlight []string) string
+}

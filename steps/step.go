@@ -1,0 +1,61 @@
+// Package steps is the contract between the engine and a distribution: what a step, a plan and a cluster are.
+// The steps themselves live in its sub-packages.
+package steps
+
+import (
+	"context"
+	"time"
+
+	"github.com/upgraded/upgraded/plugins/finding"
+)
+
+// Step observes, acts if needed, then verifies. It may be run again after a crash at any point inside it,
+// and is never run again once it has succeeded, so a step that disrupts checks its own preconditions.
+type Step interface {
+	// Name is a verb and an object, such as "drain-node". It is stored, and unique within its task.
+	Name() string
+	// Run returns when the goal is reached. Cancelling ctx ends its waits, never a change on a host.
+	Run(ctx context.Context, watch Watch) error
+}
+
+// Explainer is a step that can gather evidence when it halts the run.
+type Explainer interface {
+	Explain(ctx context.Context) []Evidence
+}
+
+// Limited is a step with a deadline of its own, in place of the engine's default.
+type Limited interface {
+	Deadline() time.Duration
+}
+
+// Watch is how a running step speaks to the watchdog and the operator. It is safe for concurrent use.
+type Watch interface {
+	// Progress says that the step got nearer its goal. Retries and restarts are not progress.
+	Progress(what string)
+	// Waiting names the present blocker, and what to do if it lasts. A stall is reported with the last one.
+	Waiting(on Blocker)
+	// Allow says that a silence of d from now is expected, such as a pod's grace period.
+	// It extends the stall limit and the deadlines, and is not progress.
+	Allow(d time.Duration, why string)
+	// Output records a line printed by the running command.
+	Output(line string)
+	// Found records findings of a gate or a final check.
+	Found(findings []finding.Finding)
+}
+
+// Evidence is something captured at a halt, such as a pod's events or the kubelet's journal.
+type Evidence struct {
+	Title string `json:"title"`
+	Text  string `json:"text"`
+}
+
+// Func makes a step of a function.
+func Func(name string, run func(context.Context, Watch) error) Step { return funcStep{name, run} }
+
+type funcStep struct {
+	name string
+	run  func(context.Context, Watch) error
+}
+
+func (s funcStep) Name() string                               { return s.name }
+func (s funcStep) Run(ctx context.Context, watch Watch) error { return s.run(ctx, watch) }
