@@ -1,0 +1,84 @@
+package kube
+
+import (
+	"regexp"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/upgraded/upgraded/plugins/finding"
+)
+
+// Moves reports whether a drain evicts the pod. Static and DaemonSet pods belong to their node,
+// and a finished pod runs nothing, so it stays with its logs.
+func Moves(pod *corev1.Pod) bool {
+	return !Finished(pod) && !Mirror(pod) && !OfDaemonSet(pod)
+}
+
+// Finished reports whether the pod's containers have ended for good.
+func Finished(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+}
+
+// Mirror reports whether the pod is the API's copy of a static pod.
+func Mirror(pod *corev1.Pod) bool {
+	_, mirror := pod.Annotations[corev1.MirrorPodAnnotationKey]
+	return mirror
+}
+
+// OfDaemonSet reports whether a DaemonSet controls the pod.
+func OfDaemonSet(pod *corev1.Pod) bool {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	return owner != nil && owner.Kind == "DaemonSet"
+}
+
+// PodReady reports whether the pod serves: it is Ready and not being deleted.
+func PodReady(pod *corev1.Pod) bool {
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == corev1.PodReady {
+			return condition.Status == corev1.ConditionTrue && pod.DeletionTimestamp == nil
+		}
+	}
+	return false
+}
+
+// Loss is something that evicting a pod destroys, named as its waiver is.
+type Loss struct{ Check, Subject string }
+
+// Losses lists what a drain would destroy with the pod. A pod that is already being deleted has nothing left to save.
+func Losses(pod *corev1.Pod) []Loss {
+	if !Moves(pod) || pod.DeletionTimestamp != nil {
+		return nil
+	}
+	var losses []Loss
+	if metav1.GetControllerOfNoCopy(pod) == nil {
+		losses = append(losses, Loss{finding.BarePods, Workload(pod)})
+	}
+	for _, volume := range pod.Spec.Volumes {
+		if volume.EmptyDir != nil {
+			return append(losses, Loss{finding.EmptyDir, Workload(pod)})
+		}
+	}
+	return losses
+}
+
+// A CronJob names each Job after its scheduled time, in minutes (before 1.21, seconds) since 1970.
+var cronSuffix = regexp.MustCompile(`-(\d{8}|\d{10})$`)
+
+// Workload returns "namespace/name" of what the operator deployed, which stays the same when the pod is replaced:
+// the Deployment or CronJob behind the pod's controller, else that controller, else the pod itself.
+func Workload(pod *corev1.Pod) string {
+	name := pod.Name
+	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
+		name = owner.Name
+		switch owner.Kind {
+		case "ReplicaSet":
+			name = strings.TrimSuffix(name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey])
+		case "Job":
+			name = cronSuffix.ReplaceAllString(name, "")
+		}
+	}
+	return pod.Namespace + "/" + name
+}
