@@ -1,0 +1,133 @@
+package plugins
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+
+	"github.com/upgraded/upgraded/plugins/facts"
+	"github.com/upgraded/upgraded/plugins/finding"
+)
+
+// Env is what a check is told, and its way to the cluster. The checks of one round share it: treat it as read-only.
+type Env struct {
+	Upgrade
+	Daemon
+	Stage Stage
+	// Node is the node in hand at a Gate, and otherwise empty.
+	Node string
+	// RawSettings is the plugin's settings file as JSON, or empty. See [Env.Settings].
+	RawSettings []byte
+
+	shared memo
+}
+
+// Upgrade describes the run.
+type Upgrade struct {
+	// Distribution is Kubeadm or OKD.
+	Distribution string
+	// From is the oldest version found in the cluster, and To the target: "1.34.3".
+	From, To string
+	Nodes    []Node
+	// CallsAnsible says that the run will start Ansible on the daemon's machine.
+	CallsAnsible bool
+	// ProbeImage is the operator's image for probe pods. Empty leaves the choice to the check.
+	ProbeImage string
+	// Patches is kubeadm's patches directory on the hosts, or empty.
+	Patches string
+	Target  Target
+	// Waivers are applied by the daemon. A check needs them only to avoid waiting for what is waived.
+	Waivers finding.Waivers
+}
+
+// The values of Upgrade.Distribution.
+const (
+	Kubeadm = "kubeadm"
+	OKD     = "okd"
+)
+
+// Node is a Node and the inventory host that it runs on.
+type Node struct {
+	Name string
+	// Host is its name in the inventory.
+	Host         string
+	ControlPlane bool
+	// Etcd says that it runs an etcd member.
+	Etcd bool
+	// Version is the kubelet's, at the start of the run.
+	Version string
+	// Excluded nodes are left out of the run, and may have no host.
+	Excluded bool
+	// Python is the inventory's ansible_python_interpreter, or empty.
+	Python string
+}
+
+// Target is where the target version's own kubeadm and kubelet lie during preflight. It may be empty.
+type Target struct {
+	// Host names the node, as Exec takes it.
+	Host string
+	// Dir is a private directory there, which the daemon removes.
+	Dir string
+}
+
+// Daemon is what a check can ask of upgraded. It answers until the round ends, and is safe for concurrent use.
+type Daemon interface {
+	// Facts describes a node's host. Each host is surveyed once in a round, on first request.
+	Facts(ctx context.Context, node string) (facts.Host, error)
+	// Exec runs a POSIX script as root on a node's host, and returns its standard output.
+	// The arguments reach it as they are. A script that fails yields *ExitError.
+	Exec(ctx context.Context, node string, command Command) ([]byte, error)
+	// Ask sends a GET for path to the API server on one control-plane node.
+	Ask(ctx context.Context, node, path string) ([]byte, error)
+	// Snapshot carries requests to the Kubernetes API; only a URL's path and query count.
+	// Equal GETs are made once in a round, whichever check asks. Writes and watches pass through.
+	Snapshot() http.RoundTripper
+	// Live is Snapshot without the sharing, for polling and for calls that are themselves the test.
+	Live() http.RoundTripper
+}
+
+// Command is a script that is safe to interrupt.
+type Command struct {
+	// Name stands for the script in errors.
+	Name   string
+	Script string
+	Args   []string
+	Stdin  []byte
+}
+
+// ExitError is a script that ran and failed.
+type ExitError struct {
+	Node   string
+	Script string
+	Status int
+	// Stderr is the end of its standard error.
+	Stderr string
+}
+
+func (e *ExitError) Error() string {
+	return fmt.Sprintf("%s on %s exited with status %d: %s", e.Script, e.Node, e.Status, e.Stderr)
+}
+
+// InScope returns the node in hand at a Gate, and otherwise every node that is not excluded.
+func (e *Env) InScope() []Node {
+	return slices.DeleteFunc(slices.Clone(e.Nodes), func(n Node) bool {
+		return n.Excluded || e.Stage == Gate && n.Name != e.Node
+	})
+}
+
+// Settings decodes the YAML file that lies beside the plugin into a struct with json tags.
+// It refuses unknown keys. Without a file it leaves the struct as it is.
+func (e *Env) Settings(into any) error {
+	if len(e.RawSettings) == 0 {
+		return nil
+	}
+	decoder := json.NewDecoder(bytes.NewReader(e.RawSettings))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(into); err != nil {
+		return fmt.Errorf("read the plugin's settings file: %w", err)
+	}
+	return nil
+}
