@@ -75,7 +75,7 @@ type Target struct {
 
 // Daemon is what a check can ask of upgraded. It answers until the round ends, and is safe for concurrent use.
 type Daemon interface {
-	// Facts describes a node's host. Each host is surveyed once in a round, on first request.
+	// Facts describes a node's host. Each host is surveyed once in a round, and the value is shared: do not change it.
 	Facts(ctx context.Context, node string) (facts.Host, error)
 	// Exec runs a POSIX script as root on a node's host, and returns its standard output.
 	// The arguments reach it as they are. A script that fails yields *ExitError.
