@@ -1,0 +1,86 @@
+package incident
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/upgraded/upgraded/plugins"
+	"github.com/upgraded/upgraded/plugins/kube"
+)
+
+func selectPods(ctx context.Context, env *plugins.Env, namespace, selector string) ([]corev1.Pod, error) {
+	return kube.List[corev1.Pod](ctx, env, "/api/v1/namespaces/"+namespace+"/pods?labelSelector="+url.QueryEscape(selector))
+}
+
+// trouble completes "pod NAME is", and is empty for a pod that serves.
+func trouble(pod *corev1.Pod) string {
+	if stuck(pod) {
+		text := fmt.Sprintf("stuck Terminating, %s past its grace period", time.Since(pod.DeletionTimestamp.Time).Round(time.Second))
+		if len(pod.Finalizers) > 0 {
+			text += ", with finalizer " + strings.Join(pod.Finalizers, ", ")
+		}
+		return text
+	}
+	if pod.DeletionTimestamp != nil {
+		return "Terminating"
+	}
+	containers := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
+	if i := slices.IndexFunc(containers, crashLooping); i >= 0 {
+		text := fmt.Sprintf("crash-looping: container %s has restarted %d times", containers[i].Name, containers[i].RestartCount)
+		if last := containers[i].LastTerminationState.Terminated; last != nil {
+			text += fmt.Sprintf(", last with exit status %d", last.ExitCode)
+		}
+		return text
+	}
+	if condition(pod, corev1.PodReady).Status == corev1.ConditionTrue {
+		return ""
+	}
+	if unschedulable(pod) {
+		return "unschedulable: " + condition(pod, corev1.PodScheduled).Message
+	}
+	for _, container := range containers {
+		if waiting := container.State.Waiting; waiting != nil {
+			return strings.TrimSpace(fmt.Sprintf("not Ready: container %s is in %s %s", container.Name, waiting.Reason, waiting.Message))
+		}
+	}
+	return fmt.Sprintf("not Ready (%s)", cmp.Or(pod.Status.Reason, string(pod.Status.Phase)))
+}
+
+// stuck allows the kubelet half a minute to confirm. The deletion timestamp already includes the grace period.
+func stuck(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp != nil && time.Since(pod.DeletionTimestamp.Time) > 30*time.Second
+}
+
+// crashLooping also sees a loop between two crashes, when a container with no readiness probe counts as Ready:
+// until it has outlived a short last run, it has shown nothing.
+func crashLooping(container corev1.ContainerStatus) bool {
+	if waiting := container.State.Waiting; waiting != nil {
+		return waiting.Reason == "CrashLoopBackOff"
+	}
+	running, last := container.State.Running, container.LastTerminationState.Terminated
+	if running == nil || last == nil || last.ExitCode == 0 || container.RestartCount < 3 {
+		return false
+	}
+	lived := last.FinishedAt.Sub(last.StartedAt.Time)
+	return lived < time.Minute && time.Since(running.StartedAt.Time) < lived+10*time.Second
+}
+
+func unschedulable(pod *corev1.Pod) bool {
+	return condition(pod, corev1.PodScheduled).Reason == corev1.PodReasonUnschedulable
+}
+
+func condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
+	for _, c := range pod.Status.Conditions {
+		if c.Type == kind {
+			return c
+		}
+	}
+	return corev1.PodCondition{}
+}
