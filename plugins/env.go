@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"sync"
 
 	"github.com/upgraded/upgraded/plugins/facts"
 	"github.com/upgraded/upgraded/plugins/finding"
@@ -22,7 +23,7 @@ type Env struct {
 	// RawSettings is the plugin's settings file as JSON, or empty. See [Env.Settings].
 	RawSettings []byte
 
-	shared memo
+	shared sync.Map // memoKey to *future
 }
 
 // Upgrade describes the run.

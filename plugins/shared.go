@@ -30,8 +30,6 @@ func Shared[T any](ctx context.Context, env *Env, key string, load func(context.
 	}
 }
 
-type memo = sync.Map
-
 type memoKey struct {
 	kind reflect.Type
 	name string
@@ -58,7 +56,7 @@ func EachNode(ctx context.Context, nodes []Node, look func(context.Context, Node
 			var err error
 			defer func() {
 				if err != nil {
-					found[i] = append(found[i], Unknown(node.Name, err.Error(), "fix the cause on this host, or leave it out with --exclude "+node.Name))
+					found[i] = append(found[i], Unknown(node.Name, err.Error(), "fix the cause on this node's host, then try again"))
 				}
 				<-slots
 			}()

@@ -69,7 +69,8 @@ type Plugins struct {
 }
 
 // Start starts the built-in checks and the directory's plugins, which stay up until Close.
-// It fails if the directory is missing or unsafe. A plugin that does not load is listed by Faults.
+// It fails if the directory is missing or unsafe, or the built-in checks do not start.
+// Any other plugin that does not load is listed by Faults.
 func Start(ctx context.Context, config Config) (*Plugins, error) {
 	builtin, err := builtinProgram()
 	if err != nil {
@@ -106,9 +107,10 @@ func Start(ctx context.Context, config Config) (*Plugins, error) {
 			return taken
 		})
 	}
-	if err := ctx.Err(); err != nil {
+	// No waiver stands for all the built-in checks at once.
+	if err := cmp.Or(ctx.Err(), failures[0]); err != nil {
 		p.Close()
-		return nil, fmt.Errorf("start plugins: %w", err)
+		return nil, fmt.Errorf("start the built-in checks: %w", err)
 	}
 	return p, nil
 }

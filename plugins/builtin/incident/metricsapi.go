@@ -128,14 +128,28 @@ func (api apiService) diagnose(ctx context.Context, env *plugins.Env, failure er
 		return block("has no pods with labels "+selector, "start the API's backend"), nil
 	}
 	// The node is uncordoned only after its gate, so waiting here for a pod that needs it would never end.
-	hasPlace := func(pod corev1.Pod) bool { return !unschedulable(&pod) && pod.DeletionTimestamp == nil }
-	if env.Stage == plugins.Gate && !slices.ContainsFunc(pods, hasPlace) {
+	if env.Stage == plugins.Gate && fitNowhere(pods) {
 		return []plugins.Finding{plugins.Warn(name,
 			fmt.Sprintf("%s is down, because the pods of Service %s fit on no node while %s is cordoned", api.path(), backend, env.Node),
 			"none needed if they start once the node is back; the final check waits for this API")}, nil
 	}
 	return block("has "+describePods(pods),
 		fmt.Sprintf("see kubectl -n %s logs -l %s, and that the API servers can reach those pods; repair the backend", namespace, selector)), nil
+}
+
+// fitNowhere reports whether there are pods yet to run, and the scheduler has refused them all.
+func fitNowhere(pods []corev1.Pod) bool {
+	refused := false
+	for _, pod := range pods {
+		switch {
+		case pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded:
+		case unschedulable(&pod):
+			refused = true
+		default:
+			return false
+		}
+	}
+	return refused
 }
 
 func describePods(pods []corev1.Pod) string {

@@ -86,4 +86,7 @@ func TestMetricsAPIGateDoesNotWaitForAPodThatNeedsTheCordonedNode(t *testing.T) 
 	cluster := withMetrics(unavailable, metricsService(), pod("kube-system", "metrics", "w1", fitsNowhere))
 	plugintest.Want(t, cluster.Run(t, metricsAPI, plugins.Gate, "w1"), "warn v1beta1.metrics.k8s.io: while w1 is cordoned")
 	plugintest.Want(t, cluster.Run(t, metricsAPI, plugins.Final, ""), deadMetrics+"unschedulable")
+
+	leaving := withMetrics(unavailable, metricsService(), pod("kube-system", "metrics", "w1", deleted(0)))
+	plugintest.Want(t, leaving.Run(t, metricsAPI, plugins.Gate, "w1"), deadMetrics+"Terminating")
 }
