@@ -85,7 +85,7 @@ const (
 	RenewedByHand Renewal = "hand"
 )
 
-// Certificate is one that a component of the cluster uses.
+// Certificate is one that a component of the cluster uses. Its times are zero if it cannot be parsed.
 type Certificate struct {
 	// Path is the file that holds it, which may be a kubeconfig.
 	Path      string    `json:"path"`

@@ -53,6 +53,8 @@ type Runtime struct {
 	// Socket is the path of that endpoint.
 	Socket string       `json:"socket"`
 	State  RuntimeState `json:"state"`
+	// KubeadmSocket is the path that kubeadm has recorded on the host, if it has.
+	KubeadmSocket string `json:"kubeadmSocket,omitempty"`
 	// Name and Version are the runtime's own answer, such as "containerd" and "1.7.27".
 	Name    string `json:"name,omitempty"`
 	Version string `json:"version,omitempty"`
@@ -63,6 +65,8 @@ type Runtime struct {
 
 	PauseImage string     `json:"pauseImage,omitempty"`
 	Registries []Registry `json:"registries,omitempty"`
+	// LogsIn is set if it has a login for some registry, and so may see more than an anonymous client does.
+	LogsIn bool `json:"logsIn,omitempty"`
 }
 
 // RuntimeState is the outcome of a CRI v1 Version call.
@@ -88,8 +92,6 @@ type Registry struct {
 	Endpoints []string `json:"endpoints,omitempty"`
 	// Exclusive is set if the runtime does not fall back on the registry itself.
 	Exclusive bool `json:"exclusive,omitempty"`
-	// Credentials is set if the runtime logs in, and so may see more than an anonymous client does.
-	Credentials bool `json:"credentials,omitempty"`
 }
 
 // CNI is the pod network's configuration on the host.

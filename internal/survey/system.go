@@ -1,0 +1,71 @@
+package survey
+
+import (
+	"crypto/x509"
+	"slices"
+	"time"
+
+	"github.com/upgraded/upgraded/plugins/facts"
+)
+
+func disks(all records) []facts.Disk {
+	listed := each(all["disk"], func(r record) facts.Disk {
+		block := r.number(3)
+		return facts.Disk{
+			Use: facts.DiskUse(r.text(0)), Path: r.text(1), Device: r.text(2),
+			Bytes: block * r.number(4), FreeBytes: block * r.number(5),
+			Inodes: r.number(6), FreeInodes: r.number(7),
+		}
+	})
+	return slices.DeleteFunc(listed, func(d facts.Disk) bool { return d.Bytes == 0 })
+}
+
+func certificates(all records) []facts.Certificate {
+	var found []facts.Certificate
+	for _, r := range all["certificate"] {
+		var chosen *x509.Certificate
+		blocks := record(r.words(2))
+		for i := range blocks {
+			// A chain counts by its leaf, which comes first. A bundle of authorities lasts as long as its newest.
+			parsed, err := x509.ParseCertificate(blocks.bytes(i))
+			if err == nil && (chosen == nil || chosen.IsCA && parsed.NotAfter.After(chosen.NotAfter)) {
+				chosen = parsed
+			}
+		}
+		certificate := facts.Certificate{Path: r.text(1), Renewal: facts.Renewal(r.text(0))}
+		if chosen != nil {
+			certificate.Subject, certificate.NotBefore, certificate.NotAfter = chosen.Subject.CommonName, chosen.NotBefore, chosen.NotAfter
+		}
+		found = append(found, certificate)
+	}
+	return found
+}
+
+func packages(all records) facts.Packages {
+	state := facts.Packages{
+		Locks: each(all["lock"], func(r record) facts.Lock {
+			return facts.Lock{Path: r.text(0), PID: int(r.number(1)), Command: r.text(2), Age: time.Duration(r.number(3)) * time.Second}
+		}),
+		Journal:    len(all["dpkg-journal"]) > 0,
+		Unfinished: all.column("unfinished"),
+		Edited: each(all["edited"], func(r record) facts.EditedFile {
+			return facts.EditedFile{Path: r.text(0), Package: r.text(1), Conffile: r.text(2) == "conffile"}
+		}),
+	}
+	for _, r := range all["keyring"] {
+		expiries := record(r.words(1))
+		if len(expiries) == 0 {
+			continue
+		}
+		keyring := facts.Keyring{Path: r.text(0)}
+		if !slices.Contains(expiries, "0") {
+			for i := range expiries {
+				if expiries.time(i).After(keyring.Expires) {
+					keyring.Expires = expiries.time(i)
+				}
+			}
+		}
+		state.Keyrings = append(state.Keyrings, keyring)
+	}
+	return state
+}

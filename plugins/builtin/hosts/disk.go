@@ -1,0 +1,113 @@
+package hosts
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/upgraded/upgraded/plugins"
+	"github.com/upgraded/upgraded/plugins/facts"
+)
+
+const (
+	mebibyte     = 1 << 20
+	inodesNeeded = 5000
+)
+
+// evictionSignals names the threshold that the kubelet applies to a directory's file system.
+var evictionSignals = map[facts.DiskUse]string{facts.DiskKubelet: "nodefs.available", facts.DiskImages: "imagefs.available"}
+
+var defaultEviction = map[string]string{"nodefs.available": "10%", "imagefs.available": "15%"}
+
+func disk(env *plugins.Env, k kubelet) []plugins.Finding {
+	byDevice := map[string][]facts.Disk{}
+	for _, d := range k.Disks {
+		byDevice[d.Device] = append(byDevice[d.Device], d)
+	}
+	needs, thresholds := spaceNeeded(k.host, env.To), k.evictionHard()
+	var findings []plugins.Finding
+	for _, device := range slices.Sorted(maps.Keys(byDevice)) {
+		var paths []string
+		var need, reserve int64
+		remedy := "free some space there, or enlarge the file system"
+		for _, d := range byDevice[device] {
+			paths, need = append(paths, d.Path), need+needs[d.Use]
+			reserve = max(reserve, thresholdBytes(thresholds[evictionSignals[d.Use]], d.Bytes))
+			if d.Use == facts.DiskBackups && k.KubeadmBackupBytes >= 100*mebibyte {
+				remedy += fmt.Sprintf("; backups of earlier upgrades take %s in %s", size(k.KubeadmBackupBytes), d.Path)
+			}
+		}
+		d, where := byDevice[device][0], "the file system of "+some(paths)
+		switch {
+		case d.FreeBytes < need+reserve:
+			message := fmt.Sprintf("%s has %s free; the upgrade needs about %s", where, size(d.FreeBytes), size(need))
+			if reserve > 0 {
+				message += ", and the kubelet evicts pods below " + size(reserve)
+			}
+			findings = append(findings, plugins.Block(k.node.Name, message, remedy))
+		case d.Inodes > 0 && d.FreeInodes < min(inodesNeeded, d.Inodes/2):
+			findings = append(findings, plugins.Block(k.node.Name, fmt.Sprintf("%s has only %d inodes free", where, d.FreeInodes), "remove small files there; `du --inodes -x` finds them"))
+		}
+	}
+	return findings
+}
+
+// spaceNeeded is a generous estimate of what the run adds. Packages and images are staged for every minor at once.
+func spaceNeeded(h host, target string) map[facts.DiskUse]int64 {
+	minors := int64(1)
+	from, fromErr := version.ParseGeneric(h.node.Version)
+	if to, err := version.ParseGeneric(target); err == nil && fromErr == nil {
+		minors = max(1, int64(to.Minor())-int64(from.Minor()))
+	}
+	needs := map[facts.DiskUse]int64{
+		facts.DiskWork:     minors * 128 * mebibyte,
+		facts.DiskPackages: minors * 128 * mebibyte,
+		facts.DiskPrograms: 256 * mebibyte,
+		facts.DiskImages:   minors * 256 * mebibyte,
+		facts.DiskBackups:  mebibyte,
+		facts.DiskEtcd:     128 * mebibyte,
+	}
+	if h.node.ControlPlane {
+		needs[facts.DiskImages] = minors * 1024 * mebibyte
+	}
+	if h.Etcd != nil {
+		// kubeadm copies the data directory and leaves the copy.
+		needs[facts.DiskBackups] += minors * h.Etcd.DataBytes
+		needs[facts.DiskWork] += h.Etcd.DBBytes
+	}
+	return needs
+}
+
+// evictionHard returns the thresholds by signal. Setting any one of them drops the defaults of the others.
+func (k kubelet) evictionHard() map[string]string {
+	given := k.next.EvictionHard
+	if flag, set := k.flag("eviction-hard"); set {
+		given = map[string]string{}
+		for item := range strings.SplitSeq(flag, ",") {
+			signal, threshold, _ := strings.Cut(item, "<")
+			given[signal] = threshold
+		}
+	}
+	if merge := k.next.MergeDefaultEvictionSettings; given != nil && (merge == nil || !*merge) {
+		return given
+	}
+	merged := maps.Clone(defaultEviction)
+	maps.Copy(merged, given)
+	return merged
+}
+
+// thresholdBytes reads "10%" or "1Gi". To the kubelet, 100% means no threshold.
+func thresholdBytes(threshold string, total int64) int64 {
+	if text, ok := strings.CutSuffix(threshold, "%"); ok {
+		if percent, err := strconv.ParseFloat(text, 64); err == nil && percent < 100 {
+			return int64(float64(total) * percent / 100)
+		}
+	}
+	quantity, _ := resource.ParseQuantity(threshold)
+	return quantity.Value()
+}

@@ -1,0 +1,129 @@
+// Package hosts holds the built-in checks that judge the hosts of a kubeadm cluster by their facts.
+package hosts
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/upgraded/upgraded/plugins"
+	"github.com/upgraded/upgraded/plugins/facts"
+)
+
+// Checks returns the host checks. All run at preflight.
+func Checks() []plugins.Check {
+	return []plugins.Check{
+		check("stray-manifests", "no two static pod files define the same pod", eachHost(strayManifests)),
+		check("kubelet-config", "kubeadm would overwrite no edit of a node's kubelet configuration", eachKubelet(kubeletConfig)),
+		check("flags", "the target accepts the kubelet's flags and every component's feature gates", flags),
+		check("certificates", "no certificate in use has expired or is about to", eachHost(certificates)),
+		check("etcd", "etcd is healthy, has room, and can take the target's version", etcd),
+		check("disk", "packages, images and backups fit, clear of the eviction thresholds", eachKubelet(disk)),
+		check("clocks", "the hosts agree on the time", clocks),
+		check("cgroups", "the target supports the hosts' cgroup version and kernel", eachKubelet(cgroups)),
+		check("swap", "swap is off, or the kubelet allows it", eachKubelet(swap)),
+		check("runtime", "the container runtime answers, on the socket that kubeadm knows, and suits the target", containerRuntime),
+		check("kubelet", "the kubelet's service is running, steady and enabled", eachHost(kubeletService)),
+		check("packages", "apt and dpkg are free, whole and able to verify the repository", eachHost(packages)),
+		check("images", "the registry or mirror has the target's images", images),
+	}
+}
+
+// timeout leaves room to survey thousands of hosts. Each survey has its own, shorter limit.
+const timeout = 5 * time.Minute
+
+type run func(context.Context, *plugins.Env) ([]plugins.Finding, error)
+
+func check(name, summary string, look run) plugins.Check {
+	description := plugins.Description{Name: name, Summary: summary, Timeout: timeout}
+	return plugins.New(description, func(ctx context.Context, env *plugins.Env) ([]plugins.Finding, error) {
+		if env.Distribution != plugins.Kubeadm {
+			return plugins.NotApplicable("it is for kubeadm clusters"), nil
+		}
+		return look(ctx, env)
+	})
+}
+
+// host is a node with its facts.
+type host struct {
+	facts.Host
+	node plugins.Node
+}
+
+// survey returns the hosts in scope, and an Unknown finding for each that could not be surveyed.
+// The facts cross from the daemon once for all checks.
+func survey(ctx context.Context, env *plugins.Env) ([]host, []plugins.Finding) {
+	return collect(ctx, env.InScope(), func(ctx context.Context, node plugins.Node) (host, error) {
+		return surveyOne(ctx, env, node)
+	})
+}
+
+func surveyOne(ctx context.Context, env *plugins.Env, node plugins.Node) (host, error) {
+	return plugins.Shared(ctx, env, "the facts of "+node.Name, func(ctx context.Context) (host, error) {
+		found, err := env.Facts(ctx, node.Name)
+		return host{found, node}, err
+	})
+}
+
+// collect loads a value for each node at once, and returns those that loaded, in the nodes' order.
+func collect[T any](ctx context.Context, nodes []plugins.Node, load func(context.Context, plugins.Node) (T, error)) ([]T, []plugins.Finding) {
+	slots := make(map[string]*[]T, len(nodes))
+	for _, node := range nodes {
+		slots[node.Name] = new([]T)
+	}
+	unknown := plugins.EachNode(ctx, nodes, func(ctx context.Context, node plugins.Node) ([]plugins.Finding, error) {
+		value, err := load(ctx, node)
+		if err == nil {
+			*slots[node.Name] = []T{value}
+		}
+		return nil, err
+	})
+	var loaded []T
+	for _, node := range nodes {
+		loaded = append(loaded, *slots[node.Name]...)
+	}
+	return loaded, unknown
+}
+
+// eachHost makes a check of a judgement that needs only one host's facts.
+func eachHost(judge func(host) []plugins.Finding) run {
+	return func(ctx context.Context, env *plugins.Env) ([]plugins.Finding, error) {
+		hosts, findings := survey(ctx, env)
+		for _, h := range hosts {
+			findings = append(findings, judge(h)...)
+		}
+		return findings, nil
+	}
+}
+
+// atLeast reports whether have is want or later. A version that cannot be read is not.
+func atLeast(have, want string) bool {
+	parsed, err := version.ParseGeneric(have)
+	return err == nil && parsed.AtLeast(version.MustParseGeneric(want))
+}
+
+// below reports whether have is earlier than want. A version that cannot be read is not.
+func below(have, want string) bool {
+	return atLeast(have, "0.0") && !atLeast(have, want)
+}
+
+// some joins the first few items, for a message that stays readable with thousands of nodes.
+func some(items []string) string {
+	const most = 8
+	if len(items) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(items[:most], ", "), len(items)-most)
+	}
+	return strings.Join(items, ", ")
+}
+
+func size(bytes int64) string {
+	if bytes >= 1<<30 {
+		return fmt.Sprintf("%.1f GiB", float64(bytes)/(1<<30))
+	}
+	return fmt.Sprintf("%d MiB", bytes>>20)
+}
+
+func moment(t time.Time) string { return t.UTC().Format("2006-01-02 15:04 MST") }
