@@ -1,0 +1,194 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/upgraded/upgraded/internal/kube"
+	"github.com/upgraded/upgraded/plugins"
+	api "github.com/upgraded/upgraded/plugins/kube"
+)
+
+// settling is how long a pod may be unready and still pass for part of a rollout.
+const settling = 2 * time.Minute
+
+// budget is a disruption budget that some eviction of the run must pass.
+type budget struct {
+	*policyv1.PodDisruptionBudget
+	// selected are all its live pods, and guarded those whose eviction it decides.
+	selected, guarded []*corev1.Pod
+	// replicated says that it guards a database instance that has others beside it.
+	replicated bool
+}
+
+// room is how many pods may be down at once when all is well.
+func (b budget) room() int { return int(b.Status.ExpectedPods - b.Status.DesiredHealthy) }
+
+func (b budget) current() bool { return b.Status.ObservedGeneration >= b.Generation }
+
+func loadBudgets(ctx context.Context, env *plugins.Env) ([]budget, error) {
+	return plugins.Shared(ctx, env, "budgets", func(ctx context.Context) ([]budget, error) {
+		all, err := api.List[policyv1.PodDisruptionBudget](ctx, env, "/apis/policy/v1/poddisruptionbudgets")
+		beta := apierrors.IsNotFound(err)
+		if beta {
+			all, err = api.List[policyv1.PodDisruptionBudget](ctx, env, "/apis/policy/v1beta1/poddisruptionbudgets")
+		}
+		if len(all) == 0 || err != nil {
+			return nil, err
+		}
+		pods, err := api.Pods(ctx, env)
+		index, instances := labelIndex[*corev1.Pod]{}, map[string]int{}
+		for i := range pods {
+			if pod := &pods[i]; !kube.Finished(pod) && pod.DeletionTimestamp == nil {
+				index.add(pod)
+				instances[databaseOf(pod)]++
+			}
+		}
+		drained := drainedNodes(env)
+		var budgets []budget
+		for i := range all {
+			b := budget{PodDisruptionBudget: &all[i]}
+			// The API server, too, takes a malformed selector to match nothing. So does an empty one in v1beta1.
+			if selector, err := metav1.LabelSelectorAsSelector(b.Spec.Selector); err == nil && (!beta || !selector.Empty()) {
+				b.selected = index.matching(b.Namespace, selector)
+			}
+			for _, pod := range b.selected {
+				if drained.Has(pod.Spec.NodeName) && kube.Moves(pod) && (beta || pod.Status.Phase != corev1.PodPending) {
+					b.guarded = append(b.guarded, pod)
+				}
+			}
+			if len(b.guarded) > 0 {
+				database := databaseOf(b.guarded[0])
+				b.replicated = database != "" && instances[database] > 1
+				budgets = append(budgets, b)
+			}
+		}
+		return budgets, err
+	})
+}
+
+func checkBudgets(ctx context.Context, env *plugins.Env) ([]plugins.Finding, error) {
+	budgets, err := loadBudgets(ctx, env)
+	if err != nil {
+		return nil, err
+	}
+	findings := overlaps(budgets)
+	operated := map[string][]string{}
+	for _, b := range budgets {
+		if operator := operatorOf(b); operator != "" {
+			operated[operator] = append(operated[operator], nameOf(b))
+		} else {
+			findings = append(findings, closed(b)...)
+		}
+	}
+	for _, operator := range sortedKeys(operated) {
+		findings = append(findings, plugins.Info(operator, "the drain will wait for the operator to open its budgets: "+some(operated[operator])))
+		unhealthy, err := storageHealth(ctx, env, operator)
+		if findings = append(findings, unhealthy...); err != nil {
+			return findings, err
+		}
+	}
+	return findings, nil
+}
+
+func overlaps(budgets []budget) []plugins.Finding {
+	over := map[*corev1.Pod][]string{}
+	for _, b := range budgets {
+		for _, pod := range b.guarded {
+			over[pod] = append(over[pod], nameOf(b))
+		}
+	}
+	var findings []plugins.Finding
+	for _, b := range budgets {
+		// Each set of budgets is reported once, under the first of them.
+		shared := slices.DeleteFunc(slices.Clone(b.guarded), func(pod *corev1.Pod) bool { return len(over[pod]) < 2 || over[pod][0] != nameOf(b) })
+		var others []string
+		for _, pod := range shared {
+			others = append(others, over[pod][1:]...)
+		}
+		if len(shared) > 0 {
+			findings = append(findings, plugins.Block(nameOf(b),
+				fmt.Sprintf("this budget and %s both select %s; the API evicts no pod that has two budgets", some(others), somePods(shared)),
+				"delete one of the budgets, or narrow their selectors"))
+		}
+	}
+	return findings
+}
+
+func closed(b budget) []plugins.Finding {
+	if !b.current() {
+		return []plugins.Finding{plugins.Unknown(nameOf(b), "the controller manager has not yet worked out this budget, and until then it allows no eviction",
+			"check again; if this stays, see whether the controller manager runs")}
+	}
+	held := slices.DeleteFunc(slices.Clone(b.guarded), b.letsGo)
+	if len(held) == 0 {
+		return nil
+	}
+	status, holds := b.Status, fmt.Sprintf("it holds %s, of %s", somePods(held), kube.Workload(held[0]))
+	var f plugins.Finding
+	switch {
+	case status.ExpectedPods == 0 || syncFailed(b):
+		f = plugins.Block(nameOf(b), "the budget cannot count its pods, so it never allows an eviction; "+holds,
+			"give minAvailable as a whole number: percentages and maxUnavailable need pods whose controller can be scaled")
+	case b.room() <= 0:
+		f = plugins.Block(nameOf(b), fmt.Sprintf("the budget never allows an eviction: it needs %d healthy pods of %d; %s", status.DesiredHealthy, status.ExpectedPods, holds),
+			"add a replica, or relax the budget so that one pod may be down")
+	default:
+		f = spent(b, holds)
+	}
+	return []plugins.Finding{f}
+}
+
+// letsGo follows the eviction API's decision for one pod.
+func (b budget) letsGo(pod *corev1.Pod) bool {
+	if b.Status.DisruptionsAllowed > 0 {
+		return true
+	}
+	policy := b.Spec.UnhealthyPodEvictionPolicy
+	return !kube.PodReady(pod) && (policy != nil && *policy == policyv1.AlwaysAllow ||
+		b.Status.CurrentHealthy >= b.Status.DesiredHealthy && b.Status.DesiredHealthy > 0)
+}
+
+func syncFailed(b budget) bool {
+	condition := meta.FindStatusCondition(b.Status.Conditions, policyv1.DisruptionAllowedCondition)
+	return condition != nil && condition.Reason == policyv1.SyncFailedReason
+}
+
+// spent blocks once the shortfall has lasted, and until then takes it for a rollout.
+func spent(b budget, holds string) plugins.Finding {
+	since := time.Now()
+	var unready []string
+	for _, pod := range b.selected {
+		if kube.PodReady(pod) {
+			continue
+		}
+		unready = append(unready, pod.Name)
+		changed := podCondition(pod, corev1.PodReady).LastTransitionTime
+		if changed.IsZero() {
+			changed = pod.CreationTimestamp
+		}
+		if changed.Time.Before(since) {
+			since = changed.Time
+		}
+	}
+	// With pods missing altogether, only the budget knows for how long.
+	if condition := meta.FindStatusCondition(b.Status.Conditions, policyv1.DisruptionAllowedCondition); condition != nil && len(unready) == 0 {
+		since = condition.LastTransitionTime.Time
+	}
+	message := fmt.Sprintf("the budget has been spent for %s: %d pods of %d are healthy and it needs %d; %s",
+		age(since), b.Status.CurrentHealthy, b.Status.ExpectedPods, b.Status.DesiredHealthy, holds)
+	remedy := "repair " + cmp.Or(some(unready), "what keeps the missing pods from starting") + ", or relax the budget"
+	if time.Since(since) < settling {
+		return plugins.Warn(nameOf(b), message, "unless a rollout is under way, "+remedy)
+	}
+	return plugins.Block(nameOf(b), message, remedy)
+}

@@ -1,0 +1,170 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/upgraded/upgraded/plugins"
+	api "github.com/upgraded/upgraded/plugins/kube"
+)
+
+const (
+	readsAtOnce = 16
+	// A dead aggregated API, or a kind whose conversion webhook is dead, may answer late or never.
+	discoveryLimit  = 5 * time.Second
+	customListLimit = 2 * time.Minute
+)
+
+// apiResource is one version of a kind, as discovery describes it.
+type apiResource struct {
+	schema.GroupVersionKind
+	plural     string
+	namespaced bool
+	verbs      []string
+}
+
+func (r apiResource) path(namespace string) string {
+	if r.namespaced && namespace != "" {
+		return groupPath(r.GroupVersion()) + "/namespaces/" + namespace + "/" + r.plural
+	}
+	return groupPath(r.GroupVersion()) + "/" + r.plural
+}
+
+func (r apiResource) groupResource() schema.GroupResource {
+	return schema.GroupResource{Group: r.Group, Resource: r.plural}
+}
+
+func groupPath(gv schema.GroupVersion) string {
+	if gv.Group == "" {
+		return "/api/" + gv.Version
+	}
+	return "/apis/" + gv.String()
+}
+
+// catalogue is what the cluster serves, including kinds that this program was not compiled with.
+type catalogue struct {
+	// served has every version of each kind, the preferred one first.
+	served map[schema.GroupKind][]apiResource
+	// dead has the group versions that did not answer.
+	dead map[string]error
+}
+
+func discover(ctx context.Context, env *plugins.Env) (catalogue, error) {
+	return plugins.Shared(ctx, env, "API discovery", func(ctx context.Context) (catalogue, error) {
+		c := catalogue{map[schema.GroupKind][]apiResource{}, map[string]error{}}
+		groups, err := api.Get[metav1.APIGroupList](ctx, env, "/apis")
+		if err != nil {
+			return c, err
+		}
+		versions := []schema.GroupVersion{{Version: "v1"}}
+		for _, group := range groups.Groups {
+			// A group lists its versions in order of preference.
+			for _, v := range group.Versions {
+				versions = append(versions, schema.GroupVersion{Group: group.Name, Version: v.Version})
+			}
+		}
+		lists, failures := inParallel(versions, func(gv schema.GroupVersion) (metav1.APIResourceList, error) {
+			ctx, cancel := limitUnlessBuiltIn(ctx, gv.Group, discoveryLimit)
+			defer cancel()
+			return api.Get[metav1.APIResourceList](ctx, env, groupPath(gv))
+		})
+		for i, gv := range versions {
+			if failures[i] != nil && builtIn(gv.Group) {
+				return c, failures[i]
+			} else if failures[i] != nil {
+				c.dead[gv.String()] = failures[i]
+			}
+			for _, r := range lists[i].APIResources {
+				if kind := gv.WithKind(r.Kind); !strings.Contains(r.Name, "/") {
+					c.served[kind.GroupKind()] = append(c.served[kind.GroupKind()], apiResource{kind, r.Name, r.Namespaced, r.Verbs})
+				}
+			}
+		}
+		return c, nil
+	})
+}
+
+// collection is the metadata of every object of one kind.
+type collection struct {
+	apiResource
+	objects []metav1.PartialObjectMetadata
+}
+
+// census is every object that the garbage collector looks at.
+type census struct {
+	catalogue
+	collections []collection
+	// unread has a finding for each kind that could not be listed.
+	unread []plugins.Finding
+}
+
+func takeCensus(ctx context.Context, env *plugins.Env) (census, error) {
+	return plugins.Shared(ctx, env, "every object", func(ctx context.Context) (census, error) {
+		served, err := discover(ctx, env)
+		if err != nil {
+			return census{}, err
+		}
+		var resources []apiResource
+		for kind, versions := range served.served {
+			r := versions[0]
+			if kind.Kind != "Event" && slices.Contains(r.verbs, "list") && slices.Contains(r.verbs, "watch") && slices.Contains(r.verbs, "delete") {
+				resources = append(resources, r)
+			}
+		}
+		slices.SortFunc(resources, func(a, b apiResource) int { return strings.Compare(a.path(""), b.path("")) })
+		lists, failures := inParallel(resources, func(r apiResource) ([]metav1.PartialObjectMetadata, error) {
+			ctx, cancel := limitUnlessBuiltIn(ctx, r.Group, customListLimit)
+			defer cancel()
+			return api.Metadata(ctx, env, r.path(""))
+		})
+		c := census{catalogue: served}
+		for i, r := range resources {
+			switch err := failures[i]; {
+			case err == nil:
+				c.collections = append(c.collections, collection{r, lists[i]})
+			case builtIn(r.Group):
+				return c, err
+			case !apierrors.IsNotFound(err):
+				c.unread = append(c.unread, plugins.Warn(r.groupResource().String(), fmt.Sprintf("these objects were not checked: %v", err),
+					"repair the API or conversion webhook that serves them, then check again"))
+			}
+		}
+		return c, nil
+	})
+}
+
+// builtIn reports whether the API server itself serves the group.
+func builtIn(group string) bool {
+	return scheme.Scheme.IsGroupRegistered(group) || group == "apiextensions.k8s.io" || group == "apiregistration.k8s.io"
+}
+
+func limitUnlessBuiltIn(ctx context.Context, group string, limit time.Duration) (context.Context, context.CancelFunc) {
+	if builtIn(group) {
+		return ctx, func() {}
+	}
+	return context.WithTimeout(ctx, limit)
+}
+
+// inParallel returns each input's result and error, in the inputs' order.
+func inParallel[In, Out any](inputs []In, do func(In) (Out, error)) ([]Out, []error) {
+	results, failures := make([]Out, len(inputs)), make([]error, len(inputs))
+	var group errgroup.Group
+	group.SetLimit(readsAtOnce)
+	for i, input := range inputs {
+		group.Go(func() error {
+			results[i], failures[i] = do(input)
+			return nil
+		})
+	}
+	_ = group.Wait()
+	return results, failures
+}

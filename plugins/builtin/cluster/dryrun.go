@@ -1,0 +1,126 @@
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/version"
+	apiversion "k8s.io/apimachinery/pkg/version"
+	"k8s.io/client-go/rest"
+
+	"github.com/upgraded/upgraded/internal/probe"
+	"github.com/upgraded/upgraded/plugins"
+	api "github.com/upgraded/upgraded/plugins/kube"
+)
+
+// witness is what the API server's own call of a webhook showed. The zero value means nothing was learnt.
+type witness struct {
+	answered bool
+	failure  string
+}
+
+var (
+	podResource       = apiResource{GroupVersionKind: corev1.SchemeGroupVersion.WithKind("Pod"), plural: "pods", namespaced: true}
+	configMapResource = apiResource{GroupVersionKind: corev1.SchemeGroupVersion.WithKind("ConfigMap"), plural: "configmaps", namespaced: true}
+)
+
+// callThroughAPI makes the API server call the webhook, where that is safe and a failure would show.
+func callThroughAPI(ctx context.Context, env *plugins.Env, hook webhook) witness {
+	ctx, cancel := context.WithTimeout(ctx, hook.timeout()+2*time.Second)
+	defer cancel()
+	client := api.Live(env).CoreV1().RESTClient()
+	if hook.converts != "" {
+		return convert(ctx, client, hook)
+	}
+	if !hook.failsClosed() || !hook.harmless() || !honoursDryRun(ctx, env) {
+		return witness{}
+	}
+	request := dryRunFor(ctx, env, client, hook)
+	if request == nil {
+		return witness{}
+	}
+	// The error may be another webhook's, or an earlier stage's.
+	switch err := request.Param("dryRun", metav1.DryRunAll).MaxRetries(0).Do(ctx).Error(); {
+	case err == nil:
+		return witness{answered: len(hook.MatchConditions) == 0}
+	case strings.Contains(err.Error(), fmt.Sprintf("failed calling webhook %q", hook.Name)):
+		return witness{failure: err.Error()}
+	default:
+		return witness{answered: strings.Contains(err.Error(), fmt.Sprintf("admission webhook %q denied", hook.Name))}
+	}
+}
+
+// convert reads one object in a version that it is not stored in. The answer may come from a cache, so only a failure counts.
+func convert(ctx context.Context, client rest.Interface, hook webhook) witness {
+	err := client.Get().AbsPath(hook.converts).Param("limit", "1").MaxRetries(0).Do(ctx).Error()
+	if err != nil && strings.Contains(err.Error(), "conversion webhook for") {
+		return witness{failure: err.Error()}
+	}
+	return witness{}
+}
+
+// honoursDryRun is false before 1.13, and whenever it cannot tell.
+func honoursDryRun(ctx context.Context, env *plugins.Env) bool {
+	info, err := api.Get[apiversion.Info](ctx, env, "/version")
+	v, parseErr := version.ParseGeneric(info.GitVersion)
+	return err == nil && parseErr == nil && v.AtLeast(version.MajorMinor(1, 13))
+}
+
+// dryRunFor returns a request that the webhook's rules and selectors match, or nil: the creation
+// of a pod or a ConfigMap, or else an empty patch of an object that exists.
+func dryRunFor(ctx context.Context, env *plugins.Env, client rest.Interface, hook webhook) *rest.Request {
+	namespaces, err := api.Metadata(ctx, env, "/api/v1/namespaces")
+	at := slices.IndexFunc(namespaces, func(n metav1.PartialObjectMetadata) bool {
+		return n.DeletionTimestamp == nil && selects(hook.NamespaceSelector, n.Labels)
+	})
+	if err != nil || at < 0 {
+		return nil
+	}
+	namespace, meta := namespaces[at].Name, metav1.ObjectMeta{GenerateName: "upgraded-probe-"}
+	if hook.ObjectSelector != nil {
+		meta.Labels = hook.ObjectSelector.MatchLabels
+	}
+	if selects(hook.ObjectSelector, meta.Labels) {
+		if hook.covers(admissionv1.Create, podResource) {
+			return client.Post().AbsPath(podResource.path(namespace)).Body(&corev1.Pod{ObjectMeta: meta, Spec: probe.PodSpec(probe.DefaultImage)})
+		}
+		if hook.covers(admissionv1.Create, configMapResource) {
+			return client.Post().AbsPath(configMapResource.path(namespace)).Body(&corev1.ConfigMap{ObjectMeta: meta})
+		}
+	}
+	// Discovery is too slow for a gate, and the direct call stands in.
+	if env.Stage == plugins.Gate {
+		return nil
+	}
+	served, _ := discover(ctx, env)
+	for _, versions := range served.served {
+		// A Namespace is matched by its own labels, and not as other cluster-scoped objects are.
+		if r := versions[0]; r.Kind != "Namespace" && slices.Contains(r.verbs, "patch") && hook.covers(admissionv1.Update, r) {
+			if name := anObject(ctx, env, r.path(namespace), hook.ObjectSelector); name != "" {
+				return client.Patch(types.MergePatchType).AbsPath(r.path(namespace), name).Body([]byte("{}"))
+			}
+		}
+	}
+	return nil
+}
+
+// anObject names an object among the first at path that the selector matches, or returns "".
+func anObject(ctx context.Context, env *plugins.Env, path string, selector *metav1.LabelSelector) string {
+	body, _ := api.Client(env).CoreV1().RESTClient().Get().AbsPath(path).Param("limit", "10").MaxRetries(0).DoRaw(ctx)
+	var page metav1.PartialObjectMetadataList
+	_ = json.Unmarshal(body, &page)
+	for _, object := range page.Items {
+		if selects(selector, object.Labels) {
+			return object.Name
+		}
+	}
+	return ""
+}

@@ -1,0 +1,137 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/version"
+	"sigs.k8s.io/yaml"
+
+	"github.com/upgraded/upgraded/internal/kube"
+	"github.com/upgraded/upgraded/internal/probe"
+	"github.com/upgraded/upgraded/plugins"
+	api "github.com/upgraded/upgraded/plugins/kube"
+)
+
+// listServed lists the first of paths that the cluster serves. If it serves none, the list is empty.
+func listServed[T any](ctx context.Context, env *plugins.Env, paths ...string) ([]T, error) {
+	for _, path := range paths {
+		if items, err := api.List[T](ctx, env, path); !apierrors.IsNotFound(err) {
+			return items, err
+		}
+	}
+	return nil, nil
+}
+
+// getIfExists returns nil for an object that does not exist.
+func getIfExists[T any](ctx context.Context, env *plugins.Env, path string) (*T, error) {
+	object, err := api.Get[*T](ctx, env, path)
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	return object, err
+}
+
+// systemConfig returns the data of a ConfigMap in kube-system, which is empty if there is none.
+func systemConfig(ctx context.Context, env *plugins.Env, name string) (map[string]string, error) {
+	configMap, err := getIfExists[corev1.ConfigMap](ctx, env, "/api/v1/namespaces/kube-system/configmaps/"+name)
+	if configMap == nil || err != nil {
+		return nil, err
+	}
+	return configMap.Data, nil
+}
+
+// clusterConfiguration is the part of kubeadm's that these checks read.
+type clusterConfiguration struct {
+	Networking struct{ PodSubnet, DNSDomain string }
+	DNS, Proxy struct{ Disabled bool }
+}
+
+func kubeadmConfiguration(ctx context.Context, env *plugins.Env) (clusterConfiguration, error) {
+	var config clusterConfiguration
+	data, err := systemConfig(ctx, env, "kubeadm-config")
+	if err != nil {
+		return config, err
+	}
+	if err := yaml.Unmarshal([]byte(data["ClusterConfiguration"]), &config); err != nil {
+		return config, fmt.Errorf("read ConfigMap kube-system/kubeadm-config: %w", err)
+	}
+	return config, nil
+}
+
+// span returns the run's oldest and target versions.
+func span(env *plugins.Env) (from, to *version.Version, err error) {
+	from, fromErr := version.ParseGeneric(env.From)
+	to, toErr := version.ParseGeneric(env.To)
+	return from, to, errors.Join(fromErr, toErr)
+}
+
+// drainedNodes names the nodes that the run has yet to drain.
+func drainedNodes(env *plugins.Env) sets.Set[string] {
+	drained := sets.New[string]()
+	for _, node := range env.Nodes {
+		if !node.Excluded && strings.TrimPrefix(node.Version, "v") != env.To {
+			drained.Insert(node.Name)
+		}
+	}
+	return drained
+}
+
+func controlPlaneNodes(env *plugins.Env) []plugins.Node {
+	var nodes []plugins.Node
+	for _, node := range env.Nodes {
+		if node.ControlPlane && !node.Excluded {
+			nodes = append(nodes, node)
+		}
+	}
+	return nodes
+}
+
+// evictedPods returns the pods that the run's drains will evict.
+func evictedPods(ctx context.Context, env *plugins.Env) ([]*corev1.Pod, error) {
+	pods, err := api.Pods(ctx, env)
+	drained := drainedNodes(env)
+	var evicted []*corev1.Pod
+	for i := range pods {
+		if pod := &pods[i]; drained.Has(pod.Spec.NodeName) && kube.Moves(pod) && pod.DeletionTimestamp == nil && !probe.Is(pod) {
+			evicted = append(evicted, pod)
+		}
+	}
+	return evicted, err
+}
+
+func nodeReady(node *corev1.Node) bool {
+	return nodeCondition(node, corev1.NodeReady).Status == corev1.ConditionTrue
+}
+
+// nodeCondition returns the zero value for a condition that the node does not report.
+func nodeCondition(node *corev1.Node, kind corev1.NodeConditionType) corev1.NodeCondition {
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == kind {
+			return condition
+		}
+	}
+	return corev1.NodeCondition{}
+}
+
+// podCondition returns the zero value for a condition that the pod does not report.
+func podCondition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == kind {
+			return condition
+		}
+	}
+	return corev1.PodCondition{}
+}
+
+// imageTag returns an image's tag without a leading "v", or "" if it has none.
+func imageTag(image string) string {
+	image, _, _ = strings.Cut(image, "@")
+	_, tag, _ := strings.Cut(image[strings.LastIndex(image, "/")+1:], ":")
+	return strings.TrimPrefix(tag, "v")
+}

@@ -1,0 +1,161 @@
+package cluster
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/upgraded/upgraded/plugins"
+)
+
+func checkRemovedAPIs(ctx context.Context, env *plugins.Env) ([]plugins.Finding, error) {
+	if env.Distribution != plugins.Kubeadm {
+		return plugins.NotApplicable("the upgrade stays within one Kubernetes minor"), nil
+	}
+	from, to, err := span(env)
+	if err != nil {
+		return nil, err
+	}
+	var called map[schema.GroupVersionResource]*calls
+	var findings []plugins.Finding
+	var scraping sync.WaitGroup
+	scraping.Go(func() { called, findings = liveCalls(ctx, env, to.Minor()) })
+	all, err := takeCensus(ctx, env)
+	scraping.Wait()
+	if err != nil {
+		return findings, err
+	}
+	for _, gv := range sortedKeys(all.dead) {
+		findings = append(findings, plugins.Warn(gv, fmt.Sprintf("this API does not answer, so its objects were not checked: %v", all.dead[gv]),
+			"repair its backend, or delete its APIService if it is a leftover"))
+	}
+	findings = append(findings, all.unread...)
+	findings = append(findings, callers(all, called, to.Minor())...)
+	findings = append(findings, storedTraces(all, from.Minor(), to.Minor())...)
+	releases, err := helmReleases(ctx, env, all.catalogue, to.Minor())
+	return append(findings, releases...), err
+}
+
+// calls is what the API servers have seen of one version that the target removes.
+type calls struct {
+	removedIn uint
+	servers   []string
+}
+
+var metricLabel = regexp.MustCompile(`(\w+)="([^"]*)"`)
+
+// liveCalls asks each API server, since each remembers only the calls that it has served since it started.
+func liveCalls(ctx context.Context, env *plugins.Env, target uint) (map[schema.GroupVersionResource]*calls, []plugins.Finding) {
+	var mu sync.Mutex
+	called := map[schema.GroupVersionResource]*calls{}
+	return called, plugins.EachNode(ctx, controlPlaneNodes(env), func(ctx context.Context, node plugins.Node) ([]plugins.Finding, error) {
+		metrics, err := env.Ask(ctx, node.Name, "/metrics")
+		mu.Lock()
+		defer mu.Unlock()
+		// The page has megabytes of other series, which are not worth parsing.
+		for line := range bytes.Lines(metrics) {
+			if !bytes.HasPrefix(line, []byte("apiserver_requested_deprecated_apis{")) {
+				continue
+			}
+			label := map[string]string{}
+			for _, pair := range metricLabel.FindAllStringSubmatch(string(line), -1) {
+				label[pair[1]] = pair[2]
+			}
+			if release, err := version.ParseGeneric(label["removed_release"]); err == nil && release.Major() == 1 && release.Minor() <= target {
+				r := schema.GroupVersionResource{Group: label["group"], Version: label["version"], Resource: label["resource"]}
+				if called[r] == nil {
+					called[r] = &calls{removedIn: release.Minor()}
+				}
+				called[r].servers = append(called[r].servers, node.Name)
+			}
+		}
+		return nil, err
+	})
+}
+
+// callers reports live use. The controller manager, like this check, reads every kind in its preferred version,
+// so calls to that version prove nothing: there it is the stored objects that count.
+func callers(all census, called map[schema.GroupVersionResource]*calls, target uint) []plugins.Finding {
+	var findings []plugins.Finding
+	preferred := sets.New[schema.GroupVersionResource]()
+	for _, c := range all.collections {
+		gvr := c.GroupVersion().WithResource(c.plural)
+		preferred.Insert(gvr)
+		r, removed := removedBy(target, c.GroupVersionKind)
+		if seen := called[gvr]; seen != nil {
+			r.minor, removed = seen.removedIn, true
+		}
+		if !removed || len(c.objects) == 0 {
+			continue
+		}
+		message := fmt.Sprintf("1.%d no longer serves this version, the newest that the cluster has for %d objects, such as %s", r.minor, len(c.objects), nameOf(&c.objects[0]))
+		if strings.Contains(c.Version, "alpha") {
+			findings = append(findings, plugins.Block(resourceSubject(gvr), message, "save and delete them first: objects of an alpha API may not survive an upgrade"))
+		} else {
+			findings = append(findings, plugins.Warn(resourceSubject(gvr), message, "make sure that what manages them can use "+r.advice()))
+		}
+	}
+	for gvr, seen := range called {
+		if !preferred.Has(gvr) {
+			findings = append(findings, plugins.Block(resourceSubject(gvr),
+				fmt.Sprintf("1.%d no longer serves this version, and a client has called it on %s", seen.removedIn, some(seen.servers)),
+				"find the client in the audit log (annotation k8s.io/deprecated) and upgrade it; an API server remembers the call until it restarts, so then "+
+					"--waive removed-apis:"+resourceSubject(gvr)))
+		}
+	}
+	slices.SortFunc(findings, func(a, b plugins.Finding) int { return strings.Compare(a.Subject, b.Subject) })
+	return findings
+}
+
+func resourceSubject(r schema.GroupVersionResource) string {
+	return r.GroupVersion().String() + "/" + r.Resource
+}
+
+// storedTraces finds objects whose manifests or controllers last spoke a removed version.
+func storedTraces(all census, from, target uint) []plugins.Finding {
+	traces, removedAs := map[string][]string{}, map[string]removal{}
+	for _, c := range all.collections {
+		for i := range c.objects {
+			object := &c.objects[i]
+			note := func(apiVersion, writer string, notBefore uint) {
+				if r, removed := removedBy(target, schema.FromAPIVersionAndKind(apiVersion, c.Kind)); removed && r.minor > notBefore && apiVersion != c.GroupVersion().String() {
+					subject := apiVersion + "/" + c.Kind
+					traces[subject], removedAs[subject] = append(traces[subject], nameOf(object)+" ("+writer+")"), r
+				}
+			}
+			var applied metav1.TypeMeta
+			if json.Unmarshal([]byte(object.Annotations[corev1.LastAppliedConfigAnnotation]), &applied) == nil {
+				note(applied.APIVersion, "last applied", 0)
+			}
+			// An entry outlives its manager, so one in a version that is already gone is only history.
+			for _, entry := range object.ManagedFields {
+				if !upgradedWithCluster(entry.Manager) {
+					note(entry.APIVersion, "managed by "+entry.Manager, from)
+				}
+			}
+		}
+	}
+	var findings []plugins.Finding
+	for _, subject := range sortedKeys(traces) {
+		findings = append(findings, plugins.Warn(subject,
+			fmt.Sprintf("this version is not served from 1.%d, and was used to write %s", removedAs[subject].minor, some(traces[subject])),
+			"the objects stay; change their manifests or controllers to "+removedAs[subject].advice()+" before they are next applied"))
+	}
+	return findings
+}
+
+func upgradedWithCluster(manager string) bool {
+	return strings.HasPrefix(manager, "api-priority-and-fairness-") ||
+		slices.Contains([]string{"kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "kubeadm"}, manager)
+}

@@ -1,0 +1,41 @@
+package cluster
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/duration"
+)
+
+// nameOf spells an object as a subject: "namespace/name", or the name alone if it has no namespace.
+func nameOf(object metav1.Object) string {
+	return strings.TrimPrefix(object.GetNamespace()+"/"+object.GetName(), "/")
+}
+
+// some lists the first few distinct names, and counts the rest.
+func some(names []string) string {
+	const shown = 3
+	names = slices.Compact(slices.Sorted(slices.Values(names)))
+	if len(names) <= shown {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+}
+
+// somePods lists pods with their nodes.
+func somePods(pods []*corev1.Pod) string {
+	names := make([]string, len(pods))
+	for i, pod := range pods {
+		names[i] = nameOf(pod) + " on " + pod.Spec.NodeName
+	}
+	return some(names)
+}
+
+func age(since time.Time) string { return duration.HumanDuration(time.Since(since)) }
+
+func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
