@@ -6,13 +6,15 @@ import (
 	"slices"
 
 	"github.com/upgraded/upgraded/plugins"
+	"github.com/upgraded/upgraded/plugins/builtin/cluster"
+	"github.com/upgraded/upgraded/plugins/builtin/hosts"
 	"github.com/upgraded/upgraded/plugins/builtin/incident"
 	"github.com/upgraded/upgraded/plugins/host"
 )
 
 // Checks returns every built-in check.
 func Checks() []plugins.Check {
-	return slices.Concat(incident.Checks())
+	return slices.Concat(incident.Checks(), cluster.Checks(), hosts.Checks())
 }
 
 // ServeIfPlugin does not return if the plugin host started this process.

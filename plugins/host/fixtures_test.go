@@ -61,6 +61,7 @@ func say(a ...any) ([]plugins.Finding, error) {
 	return []plugins.Finding{plugins.Info("", fmt.Sprintln(a...))}, nil
 }
 
+//nolint:unparam // Each has the signature of a check.
 var conduct = map[string]func(context.Context, *plugins.Env) ([]plugins.Finding, error){
 	"passes":    func(context.Context, *plugins.Env) ([]plugins.Finding, error) { return nil, nil },
 	"tells-pid": func(context.Context, *plugins.Env) ([]plugins.Finding, error) { return say(os.Getpid()) },

@@ -13,9 +13,9 @@ import (
 )
 
 // programs makes the PATH hold two stand-ins for Python and the given files, in which BIN is their directory.
-func programs(t *testing.T, files map[string]string) (dir string) {
+func programs(t *testing.T, files map[string]string) {
 	t.Helper()
-	dir = t.TempDir()
+	dir := t.TempDir()
 	tail, err := exec.LookPath("tail")
 	err = errors.Join(err, os.Symlink(tail, filepath.Join(dir, "tail")))
 	files["python-bare"] = "#!/bin/sh\necho Traceback >&2\necho 'ImportError: No module named OpenSSL.crypto' >&2\nexit 1\n"
@@ -28,7 +28,6 @@ func programs(t *testing.T, files map[string]string) (dir string) {
 		t.Fatal(err)
 	}
 	t.Setenv("PATH", dir)
-	return dir
 }
 
 func runHere(_ string, command plugins.Command) ([]byte, error) {
