@@ -12,7 +12,8 @@ import (
 type Inventory struct {
 	// Hosts are those that have a role, in the order in which the inventory first names them.
 	Hosts []Host `json:"hosts"`
-	// Version is the text of the version variable, or "".
+	// Version is the text of the version variable, or "". It may be no version: a template that cannot
+	// be rendered is kept as written, and values on which control-plane hosts differ are joined by " or ".
 	Version string `json:"version,omitempty"`
 }
 
@@ -48,12 +49,8 @@ type Host struct {
 	Groups            []string
 	PythonInterpreter string
 
-	// Connection is Ansible's connection plugin, such as "ssh" or "local".
-	Connection string
-	KeyFile    string
-	Password   Secret
-	// BecomeMethod is Ansible's way to become root, such as "sudo".
-	BecomeMethod   string
+	KeyFile        string
+	Password       Secret
 	BecomePassword Secret
 	// SSHArgs are the words of ansible_ssh_args, ansible_ssh_common_args and ansible_ssh_extra_args.
 	SSHArgs []string

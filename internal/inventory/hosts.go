@@ -1,0 +1,186 @@
+package inventory
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// In each list the first name that is set wins, at whatever level. So legacy names beat current ones.
+var (
+	addressVariables        = []string{"ansible_ssh_host", "ansible_host"}
+	portVariables           = []string{"ansible_ssh_port", "ansible_port"}
+	userVariables           = []string{"ansible_ssh_user", "ansible_user"}
+	keyFileVariables        = []string{"ansible_ssh_private_key_file", "ansible_private_key_file"}
+	passwordVariables       = []string{"ansible_ssh_password", "ansible_ssh_pass", "ansible_password"}
+	becomePasswordVariables = []string{"ansible_sudo_pass", "ansible_become_pass", "ansible_become_password", "ansible_sudo_password"}
+	versionVariables        = []string{"kube_version", "kubernetes_version", "k8s_version", "openshift_release"}
+	roleVariables           = []string{"kubernetes_role", "k8s_role"}
+)
+
+// bastionName is the host through which kubespray reaches the others.
+const bastionName = "bastion"
+
+var plainName = regexp.MustCompile(`^[\pL\pN_:][\pL\pN_:.@%+-]*$`)
+
+func (l *loader) inventory() (*Inventory, error) {
+	roles, err := l.assignRoles()
+	if err != nil {
+		return nil, err
+	}
+	var bastion *Host
+	if found := l.hosts[bastionName]; found != nil {
+		host, err := l.describe(found)
+		if err != nil {
+			return nil, err
+		}
+		bastion = &host
+	}
+	inventory := &Inventory{Hosts: make([]Host, 0, len(l.hostOrder))}
+	var versions []string
+	for i, machine := range l.hostOrder {
+		if roles[i] == nil {
+			continue
+		}
+		host, err := l.describe(machine)
+		if err != nil {
+			return nil, err
+		}
+		if host.Roles = slices.Clone(roles[i]); host.Name != bastionName {
+			host.Bastion = bastion
+		}
+		if host.Has(ControlPlane) {
+			versions = append(versions, l.version(machine))
+		}
+		inventory.Hosts = append(inventory.Hosts, host)
+	}
+	slices.Sort(versions)
+	inventory.Version = strings.TrimPrefix(strings.Join(slices.Compact(versions), " or "), " or ")
+	return inventory, nil
+}
+
+// assignRoles goes by groups, and by a role variable only if they name no control plane.
+func (l *loader) assignRoles() ([][]Role, error) {
+	for _, role := range allRoles {
+		for _, name := range l.options.RoleGroups[role] {
+			if l.groups[name] == nil {
+				return nil, fmt.Errorf("the inventory has no group %q, which was named for the %s role", name, role)
+			}
+		}
+	}
+	roles := make([][]Role, len(l.hostOrder))
+	hasControlPlane := false
+	for i, host := range l.hostOrder {
+		inherited, err := l.lineageOf(host)
+		if err != nil {
+			return nil, err
+		}
+		roles[i] = inherited.roles
+		hasControlPlane = hasControlPlane || slices.Contains(roles[i], ControlPlane)
+	}
+	if hasControlPlane {
+		return roles, nil
+	}
+	for i, host := range l.hostOrder {
+		settings := l.settingsOf(host)
+		role, _ := settings.get(roleVariables...)
+		if settings.err != nil {
+			return nil, settings.err
+		}
+		if role != "" {
+			roles[i] = Options{}.rolesOf([]string{role})
+		}
+	}
+	return roles, nil
+}
+
+// settings reads one host's variables, and keeps the first error.
+type settings struct {
+	scope
+	err error
+}
+
+func (l *loader) settingsOf(host *machine) *settings {
+	return &settings{scope{loader: l, host: host}, l.readVars(host)}
+}
+
+// get renders the first of the variables that is set.
+func (s *settings) get(names ...string) (string, value) {
+	for _, name := range names {
+		if s.err != nil {
+			break
+		}
+		if found, _ := s.host.find(name); !found.isNull() {
+			text, err := s.text(found)
+			if err != nil {
+				s.err = found.at().errorf("%s of %s: %w", name, s.host.name, err)
+			}
+			return text, found
+		}
+	}
+	return "", value{}
+}
+
+func (s *settings) check(ok bool, source value, format string, args ...any) {
+	if !ok && s.err == nil {
+		s.err = source.at().errorf(format, args...)
+	}
+}
+
+func (l *loader) describe(machine *machine) (Host, error) {
+	if !plainName.MatchString(machine.name) {
+		return Host{}, machine.mention.errorf("%q is no host name; use letters, digits, dots, dashes and underscores", machine.name)
+	}
+	s := l.settingsOf(machine)
+	if s.err != nil {
+		return Host{}, s.err
+	}
+	host := Host{Name: machine.name, Groups: slices.Clone(machine.lineage.names)}
+
+	address, source := s.get(addressVariables...)
+	address = strings.Trim(address, "[] \t\n")
+	s.check(address == "" || plainName.MatchString(address), source, "the address of %s is no host name or IP address; correct ansible_host", host.Name)
+	s.check(strings.Count(address, ":") != 1, source, "the address of %s has a port; move that to ansible_port", host.Name)
+	host.Address = cmp.Or(address, host.Name)
+
+	if port, source := s.get(portVariables...); port != "" {
+		number, err := strconv.ParseUint(strings.TrimSpace(port), 10, 16)
+		s.check(err == nil && number > 0, source, "the port of %s is no number from 1 to 65535; correct ansible_port", host.Name)
+		host.Port = int(number)
+	}
+	host.User, source = s.get(userVariables...)
+	host.User = strings.TrimSpace(host.User)
+	s.check(!strings.ContainsAny(host.User, " \t\n"), source,
+		"the user of %s has a space; correct ansible_user, and in a :vars section put a comment on a line of its own", host.Name)
+	host.KeyFile, _ = s.get(keyFileVariables...)
+	password, _ := s.get(passwordVariables...)
+	becomePassword, _ := s.get(becomePasswordVariables...)
+	// A value that was encrypted with echo ends in a newline, which no prompt would take as part of it.
+	host.Password, host.BecomePassword = NewSecret(strings.TrimRight(password, "\n")), NewSecret(strings.TrimRight(becomePassword, "\n"))
+
+	for _, name := range []string{"ansible_ssh_args", "ansible_ssh_common_args", "ansible_ssh_extra_args"} {
+		text, source := s.get(name)
+		words, err := splitWords(text, false)
+		s.check(err == nil, source, "%s of %s: %v", name, host.Name, err)
+		host.SSHArgs = append(host.SSHArgs, words...)
+	}
+
+	// An interpreter that only Ansible can work out counts as unset.
+	if interpreter, _ := l.settingsOf(machine).get("ansible_python_interpreter"); !strings.HasPrefix(interpreter, "auto") {
+		host.PythonInterpreter = interpreter
+	}
+	return host, s.err
+}
+
+// version does not fail, since the variable matters only when no target is given.
+func (l *loader) version(host *machine) string {
+	s := l.settingsOf(host)
+	text, source := s.get(versionVariables...)
+	if s.err != nil {
+		text, _, _ = strings.Cut(source.node.Value, "\n")
+	}
+	return strings.TrimSpace(text)
+}

@@ -1,0 +1,237 @@
+package inventory
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const (
+	maxFileSize = 64 << 20
+	maxHosts    = 200_000
+	maxNesting  = 64
+	// maxEntries bounds all that ranges, aliases and nested groups multiply out to.
+	maxEntries = 10_000_000
+)
+
+// loader holds what has been read so far.
+type loader struct {
+	options Options
+	vault   vault
+	// dir holds group_vars and host_vars. It is "" for standard input.
+	dir string
+
+	groups     map[string]*group
+	groupOrder []*group
+	hosts      map[string]*machine
+	hostOrder  []*machine
+	entries    int
+
+	varsFiles map[string]map[string]string
+	lineages  map[string]*lineage
+	mappings  map[*yaml.Node]variables
+	visited   map[string]bool
+}
+
+// Load reads an inventory file or directory, or standard input if path is "-". Every error is one of input.
+func Load(path string, options Options) (*Inventory, error) {
+	l := &loader{
+		options:   options,
+		vault:     vault{passwordFile: options.VaultPasswordFile, opened: map[string]string{}},
+		groups:    map[string]*group{},
+		hosts:     map[string]*machine{},
+		varsFiles: map[string]map[string]string{},
+		lineages:  map[string]*lineage{},
+		mappings:  map[*yaml.Node]variables{},
+		visited:   map[string]bool{},
+	}
+	l.group("all").declared, l.group("ungrouped").declared = true, true
+	if err := l.readSource(path); err != nil {
+		return nil, err
+	}
+	if err := l.checkGroups(); err != nil {
+		return nil, err
+	}
+	inventory, err := l.inventory()
+	if err == nil && len(inventory.Hosts) == 0 {
+		return nil, fmt.Errorf("%s: none of its %d hosts has a role; list them in groups named control_plane and workers", path, len(l.hosts))
+	}
+	return inventory, err
+}
+
+func (l *loader) readSource(path string) error {
+	if path == "-" {
+		if l.options.Stdin == nil {
+			return errors.New("the inventory cannot be read from standard input here; save it to a file")
+		}
+		text, err := l.readText("standard input", l.options.Stdin)
+		if err != nil {
+			return err
+		}
+		return l.parse("standard input", text)
+	}
+	info, err := os.Stat(path)
+	if err != nil {
+		return fmt.Errorf("read the inventory: %w", err)
+	}
+	if l.dir = path; !info.IsDir() {
+		l.dir = filepath.Dir(path)
+	}
+	return l.walk(path, isInventoryName, func(file string) error {
+		text, err := l.readFile(file)
+		if err != nil {
+			return err
+		}
+		return l.parse(file, text)
+	})
+}
+
+var ignoredName = regexp.MustCompile(`^\.|^(group_vars|host_vars|vars_plugins)$|(~|\.(pyc|pyo|swp|bak|rpm|md|txt|rst|orig|cfg|retry))$`)
+
+func isInventoryName(name string) bool { return !ignoredName.MatchString(name) }
+
+// walk visits the file at path, or the wanted files under it in name order. It follows links, as Ansible does.
+func (l *loader) walk(path string, wanted func(name string) bool, visit func(file string) error) error {
+	info, err := os.Stat(path)
+	if err != nil {
+		return err
+	}
+	if !info.IsDir() {
+		return visit(path)
+	}
+	real, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return err
+	}
+	if l.visited[real] {
+		return fmt.Errorf("%s: this link leads back to a directory above it; remove it", path)
+	}
+	l.visited[real] = true
+	defer delete(l.visited, real)
+	entries, err := os.ReadDir(path)
+	for _, entry := range entries {
+		if err == nil && wanted(entry.Name()) {
+			err = l.walk(filepath.Join(path, entry.Name()), wanted, visit)
+		}
+	}
+	return err
+}
+
+func (l *loader) readFile(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	return l.readText(path, file)
+}
+
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
+func (l *loader) readText(name string, source io.Reader) (string, error) {
+	decoded := transform.NewReader(source, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
+	data, err := io.ReadAll(io.LimitReader(decoded, maxFileSize+1))
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", name, err)
+	}
+	if len(data) > maxFileSize {
+		return "", fmt.Errorf("%s: larger than %d MiB; split it into a directory of files", name, maxFileSize>>20)
+	}
+	text := string(data)
+	if strings.HasPrefix(text, vaultHeader) {
+		if text, err = l.vault.open(text); err != nil {
+			return "", fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	if strings.ContainsRune(text, 0) {
+		return "", fmt.Errorf("%s: not a text file; save it as UTF-8", name)
+	}
+	return lineEnds.Replace(text), nil
+}
+
+const dynamicRemedy = "this is a dynamic inventory; run: ansible-inventory -i FILE --list >hosts.json, and use that file"
+
+var yamlStart = regexp.MustCompile(`^(---|%YAML|\{|- |[^\s=\[]+\s*:(\s|$))`)
+
+// parse tells the format from the first line that says anything, since the file's name does not.
+func (l *loader) parse(file, text string) error {
+	if strings.HasPrefix(text, "#!") && isProgram(file) {
+		return position{file, 1}.errorf(dynamicRemedy)
+	}
+	for line := range strings.Lines(text) {
+		if line = strings.TrimSpace(line); isBlank(line) {
+			continue
+		}
+		if yamlStart.MatchString(line) {
+			return l.parseYAML(file, text)
+		}
+		break
+	}
+	return l.parseINI(file, text)
+}
+
+func isProgram(file string) bool {
+	info, err := os.Stat(file)
+	return err == nil && info.Mode()&0o111 != 0
+}
+
+// varsExtensions are in the order in which Ansible looks. It reads the first that it finds.
+var varsExtensions = []string{"", ".yml", ".yaml", ".json"}
+
+func isVarsName(name string) bool {
+	return !strings.HasPrefix(name, ".") && !strings.HasSuffix(name, "~") && slices.Contains(varsExtensions, filepath.Ext(name))
+}
+
+// readVarsFiles reads what the directory kind, group_vars or host_vars, has for a name.
+func (l *loader) readVarsFiles(kind, name string) (layers, error) {
+	paths, listed := l.varsFiles[kind]
+	if !listed && l.dir != "" {
+		entries, err := os.ReadDir(filepath.Join(l.dir, kind))
+		if err != nil && !errors.Is(err, os.ErrNotExist) {
+			return nil, err
+		}
+		paths = make(map[string]string, len(entries))
+		for _, entry := range entries {
+			paths[entry.Name()] = filepath.Join(l.dir, kind, entry.Name())
+		}
+		l.varsFiles[kind] = paths
+	}
+	var found layers
+	for _, extension := range varsExtensions {
+		if path, ok := paths[name+extension]; ok {
+			err := l.walk(path, isVarsName, func(file string) error {
+				vars, err := l.readVarsFile(file)
+				found = append(found, vars)
+				return err
+			})
+			return found, err
+		}
+	}
+	return nil, nil
+}
+
+// position is a place in a file.
+type position struct {
+	file string
+	line int
+}
+
+func (p position) errorf(format string, args ...any) error {
+	return fmt.Errorf("%s:%d: %w", p.file, p.line, fmt.Errorf(format, args...))
+}
+
+func (l *loader) spend(entries int, at position) error {
+	if l.entries += entries; l.entries > maxEntries {
+		return at.errorf("ranges, aliases, templates and nested groups come to more than %d entries; split the inventory", maxEntries)
+	}
+	return nil
+}

@@ -1,0 +1,27 @@
+package remote
+
+import (
+	"errors"
+	"fmt"
+)
+
+// ErrAccess means that a host was not trusted, or did not let us in as root. Trying again does not help.
+var ErrAccess = errors.New("access refused")
+
+// kindError is one of the package's errors, in words of its own.
+type kindError struct {
+	kind    error
+	message string
+}
+
+func (e *kindError) Error() string { return e.message }
+func (e *kindError) Unwrap() error { return e.kind }
+
+func refused(format string, args ...any) error {
+	return &kindError{ErrAccess, fmt.Sprintf(format, args...)}
+}
+
+// unreachable keeps only the text of its causes, so that a timeout here is not taken for the caller's own.
+func unreachable(format string, args ...any) error {
+	return &kindError{ErrConnection, fmt.Sprintf(format, args...)}
+}

@@ -1,0 +1,216 @@
+package remote
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"crypto/rand"
+	_ "embed"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"golang.org/x/crypto/ssh"
+)
+
+//go:embed scripts/supervise.sh
+var superviseScript string
+
+// inputChunk costs the host one process.
+const inputChunk = 4 << 20
+
+// exchange is what passes over one session.
+//
+// The command line is short and the same for any login shell. It becomes root and reads the script and its
+// arguments from standard input, which keeps them out of sudo's log and the process list. Then it prints a
+// marker on both outputs: what came before is from start-up files and sudo.
+type exchange struct {
+	host    *host
+	conn    *connection
+	command Command
+	abort   context.CancelCauseFunc
+	token   string
+
+	// The preambles are what came before the marker.
+	stdoutPreamble, stderrPreamble tail
+	stderr                         tail
+	// asked and isRoot are closed when sudo wants the password, and when it is done.
+	asked, isRoot chan struct{}
+}
+
+func newExchange(h *host, conn *connection, command Command, abort context.CancelCauseFunc) *exchange {
+	return &exchange{host: h, conn: conn, command: command, abort: abort, token: rand.Text(),
+		asked: make(chan struct{}), isRoot: make(chan struct{})}
+}
+
+func (e *exchange) usesSudo() bool     { return e.conn.user != "root" }
+func (e *exchange) usesPassword() bool { return e.usesSudo() && e.host.sudoPassword.Reveal() != "" }
+
+// Neither the marker nor the prompt stands in the command line as printed, for a shell may trace that.
+func (e *exchange) marker() string { return e.token + "-ready\n" }
+func (e *exchange) prompt() string { return e.token + "%password" }
+
+func (e *exchange) commandLine(payloadSize int) string {
+	sudo := ""
+	if e.usesPassword() {
+		sudo = "sudo -S -p " + e.token + "%%password "
+	} else if e.usesSudo() {
+		sudo = "sudo -n "
+	}
+	load := fmt.Sprintf(`m=%s; echo $m-ready; echo $m-ready >&2; unset m; `+
+		`eval "$(dd bs=65536 count=%d iflag=fullblock,count_bytes 2>/dev/null)"`, e.token, payloadSize)
+	// setsid would not wait if it led the process group, hence the outer shell.
+	return fmt.Sprintf(`exec %s/usr/bin/env -i PATH=%s LC_ALL=C HOME=/root /bin/sh -c 'setsid /bin/sh -c "$1" upgraded; exit' upgraded %s`,
+		sudo, quote(e.host.link.fleet.path), quote(load))
+}
+
+// payload is in braces, so that none of it runs unless all of it arrives.
+func (e *exchange) payload() string {
+	return "{\n" + setArgs(append([]string{e.command.Script.Text}, e.command.Args...)...) + "\n" + superviseScript + "}"
+}
+
+func (e *exchange) run(ctx context.Context, session *ssh.Session, output io.Writer) error {
+	// These fail only on a session that has started.
+	stdin, _ := session.StdinPipe()
+	stdout, _ := session.StdoutPipe()
+	stderr, _ := session.StderrPipe()
+
+	limit := e.host.link.fleet.timeouts.start
+	startTimer := time.AfterFunc(limit, func() {
+		e.abort(unreachable("no root shell after %s; look at the start-up files of %s and at sudo%s", limit, e.conn.user, e.said()))
+	})
+	defer startTimer.Stop()
+	payload := e.payload()
+	if err := session.Start(e.commandLine(len(payload))); err != nil {
+		return e.conn.lost(err)
+	}
+	go e.send(ctx, stdin, payload)
+	stderrDone := make(chan struct{})
+	go func() {
+		defer close(stderrDone)
+		e.readStderr(bufio.NewReader(stderr))
+	}()
+
+	reader := bufio.NewReader(stdout)
+	started := skipTo(reader, &e.stdoutPreamble, e.marker()) != ""
+	if started {
+		startTimer.Stop()
+		if _, err := io.Copy(output, reader); err != nil {
+			return err
+		}
+	}
+	<-stderrDone
+
+	var exit *ssh.ExitError
+	switch err := session.Wait(); {
+	case err != nil && !errors.As(err, &exit):
+		return e.unknownOutcome()
+	case !started:
+		return e.refusal()
+	case err != nil:
+		return &ExitError{Host: e.host.name, Script: e.command.Script.Name, Status: exit.ExitStatus(), Tail: e.stderr.String()}
+	}
+	return nil
+}
+
+// unknownOutcome tells a broken connection from a session that alone has ended without a status.
+func (e *exchange) unknownOutcome() error {
+	if _, _, err := e.conn.client.SendRequest("keepalive@openssh.com", true, nil); err != nil {
+		return e.conn.lost(err)
+	}
+	return unreachable("%v: the session ended without an exit status", ErrConnection)
+}
+
+// send leaves standard input open: its end is what stops the script when the session is closed.
+// Write errors mean that the session is over, which run reports.
+func (e *exchange) send(ctx context.Context, stdin io.Writer, payload string) {
+	if e.usesPassword() {
+		// sudo must get the password only if it asks, and must not take the payload for a second try.
+		select {
+		case <-e.asked:
+			_, _ = io.WriteString(stdin, e.host.sudoPassword.Reveal()+"\n")
+		case <-e.isRoot:
+		case <-ctx.Done():
+		}
+		select {
+		case <-e.isRoot:
+		case <-ctx.Done():
+			return
+		}
+	}
+	_, err := io.WriteString(stdin, payload)
+	var chunk bytes.Buffer
+	for e.command.Stdin != nil && err == nil {
+		size, readErr := io.CopyN(&chunk, e.command.Stdin, inputChunk)
+		if readErr != nil && readErr != io.EOF {
+			e.abort(fmt.Errorf("read input: %w", readErr))
+			return
+		}
+		if size > 0 {
+			_, _ = fmt.Fprintln(stdin, size)
+			_, err = chunk.WriteTo(stdin)
+		}
+		if readErr != nil {
+			break
+		}
+	}
+	if err == nil {
+		_, _ = fmt.Fprintln(stdin, 0)
+	}
+}
+
+func (e *exchange) readStderr(stderr *bufio.Reader) {
+	found := skipTo(stderr, &e.stderrPreamble, e.marker(), e.prompt())
+	if found == e.prompt() {
+		close(e.asked)
+		found = skipTo(stderr, &e.stderrPreamble, e.marker(), e.prompt())
+	}
+	switch found {
+	case e.prompt():
+		e.abort(refused("sudo refused the password of %s; correct ansible_become_password", e.conn.user))
+	case e.marker():
+		close(e.isRoot)
+		_, _ = io.Copy(&e.stderr, stderr)
+	}
+}
+
+// skipTo reads up to the first of the markers and returns it, or "" at the end of the stream.
+func skipTo(reader *bufio.Reader, skipped *tail, markers ...string) string {
+	for {
+		next, err := reader.ReadByte()
+		if err != nil {
+			return ""
+		}
+		_, _ = skipped.Write([]byte{next})
+		for _, marker := range markers {
+			if skipped.cutSuffix(marker) {
+				return marker
+			}
+		}
+	}
+}
+
+func (e *exchange) said() string {
+	const longest = 300
+	text := strings.TrimSpace(e.stdoutPreamble.line() + " " + e.stderrPreamble.line())
+	if text == "" {
+		return ""
+	}
+	return fmt.Sprintf(" (it said %q)", text[max(0, len(text)-longest):])
+}
+
+func (e *exchange) refusal() error {
+	user, complaint := e.conn.user, e.stderrPreamble.line()
+	switch {
+	case !e.usesSudo() || !strings.Contains(complaint, "sudo"):
+		return refused("%s can log in but gets no root shell%s; check the account, or set another ansible_user", user, e.said())
+	case strings.Contains(complaint, "must have a tty"):
+		return refused("sudo wants a terminal; add \"Defaults:%s !requiretty\" to sudoers", user)
+	case strings.Contains(complaint, "password is required"):
+		return refused("sudo wants a password from %s; set ansible_become_password, or add \"%[1]s ALL=(ALL) NOPASSWD: ALL\" to sudoers", user)
+	default:
+		return refused("sudo refused %s%s; install sudo and add \"%[1]s ALL=(ALL) NOPASSWD: ALL\" to sudoers, or log in as root", user, e.said())
+	}
+}
