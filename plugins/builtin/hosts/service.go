@@ -23,7 +23,7 @@ func kubeletService(h host) []plugins.Finding {
 	case strings.HasPrefix(service.Enabled, "masked"):
 		finding = plugins.Block(name, "the kubelet's unit is masked, so it cannot be restarted", "run `systemctl unmask kubelet`")
 	case strings.HasPrefix(service.Sub, "auto-restart"), service.Active == "active" && service.Restarts >= loopRestarts && service.UpSeconds < loopUpSeconds:
-		finding = plugins.Block(name, fmt.Sprintf("the kubelet is in a restart loop (%d restarts)", service.Restarts), readJournal)
+		finding = plugins.Block(name, "the kubelet is in a restart loop", readJournal)
 	case service.Active != "active":
 		finding = plugins.Block(name, fmt.Sprintf("the kubelet is %s (%s)", service.Active, service.Sub), readJournal)
 	case service.Enabled == "disabled", service.Enabled == "enabled-runtime":

@@ -1,0 +1,137 @@
+package hosts
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/upgraded/upgraded/plugins"
+	"github.com/upgraded/upgraded/plugins/facts"
+)
+
+// programs returns a directory with the given files, all executable.
+func programs(t *testing.T, files map[string]string) string {
+	dir := t.TempDir()
+	for name, content := range files {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o755); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return dir
+}
+
+// inShell runs a check's real script, with the programs of dir first on the path.
+func inShell(t *testing.T, dir string) func(plugins.Command) string {
+	if _, err := exec.LookPath("timeout"); err != nil {
+		t.Skip("the scripts need coreutils")
+	}
+	return func(c plugins.Command) string {
+		shell := exec.CommandContext(t.Context(), "sh", append([]string{"-c", c.Script, c.Name}, c.Args...)...)
+		shell.Env, shell.Stdin = []string{"PATH=" + dir + ":" + os.Getenv("PATH")}, strings.NewReader(string(c.Stdin))
+		output, err := shell.Output()
+		if err != nil {
+			t.Errorf("%s: %v", c.Name, err)
+		}
+		return string(output)
+	}
+}
+
+func TestKubeletConfig(t *testing.T) {
+	edit := func(more string) func(*world, *facts.Host, *facts.Host) {
+		return func(_ *world, w1, _ *facts.Host) {
+			w1.Kubelet.Config = configFile(managedConfig, sharedKubeletConfig+more)
+		}
+	}
+	patched := func(more string, patches map[string]string) func(*world, *facts.Host, *facts.Host) {
+		return func(w *world, w1, cp1 *facts.Host) {
+			edit(more)(w, w1, cp1)
+			w.Nodes, w.Patches = w.Nodes[3:4], programs(t, patches)
+			w.answer["read-patches"] = inShell(t, w.Patches)
+		}
+	}
+	try(t, "kubelet-config",
+		when("a setting was added", edit("maxPods: 200"), "block w1: maxPods: 200 would go"),
+		when("a nested one was", edit("systemReserved: {cpu: 1000m}"), "block w1: systemReserved.cpu"),
+		when("false is not the default", edit("failSwapOn: false"), "block w1: failSwapOn: false"),
+		when("a withheld one was", edit("staticPodURL: withheld\nstaticPodURLHeader: withheld"), "block w1: staticPodURL"),
+		when("a setting was changed", func(w *world, _, _ *facts.Host) {
+			w.Nodes, w.kubeletConfig = w.Nodes[3:4], strings.Replace(sharedKubeletConfig, "systemd", "cgroupfs", 1)
+		}, `block w1: cgroupDriver: "systemd" would become "cgroupfs"`),
+		when("the ConfigMap has more", func(w *world, _, _ *facts.Host) {
+			w.Nodes, w.kubeletConfig = w.Nodes[3:4], w.kubeletConfig+"maxPods: 50"
+		}, "warn w1: maxPods: 50"),
+		when("only spellings differ", edit("syncFrequency: 60s\nreadOnlyPort: 0\ncrashLoopBackOff: {}\nlogging: {verbosity: 0}")),
+		when("kubeadm sets it for the node", edit("resolvConf: /run/systemd/resolve/resolv.conf\ncontainerRuntimeEndpoint: unix:///a")),
+		when("kubeadm does not manage the file", func(_ *world, w1, _ *facts.Host) { w1.Kubelet.Config = configFile("/own.yaml", "maxPods: 9") }),
+		when("the file is missing", func(_ *world, w1, _ *facts.Host) {
+			w1.Kubelet.Config = facts.KubeletConfig{Path: managedConfig, Problem: "is missing"}
+		}, "block w1: is missing"),
+		when("a value has the wrong type", edit("maxPods: many"), "block w1: not valid"),
+		when("patches of each kind make the edits", patched("maxPods: 200\npodPidsLimit: 9\nkubeAPIBurst: 7", map[string]string{
+			"kubeletconfiguration.yaml":        "# two documents\n---\nmaxPods: 100\n---\npodPidsLimit: 9\n",
+			"kubeletconfiguration0+merge.json": `{"kubeAPIBurst": 7}`,
+			"kubeletconfiguration1+json.yaml":  "- {op: replace, path: /maxPods, value: 200}",
+			"kubeletconfiguration2.yaml.bak":   "maxPods: 1",
+			"etcd.yaml":                        "maxPods: 1",
+		})),
+		when("a patch makes another", patched("maxPods: 200", map[string]string{"kubeletconfiguration.yaml": "maxPods: 150"}), "block w1: would become 150"),
+		when("a patch is broken", patched("", map[string]string{"kubeletconfiguration.yaml": "a: ["}), "unknown w1: apply patch kubeletconfiguration.yaml"),
+	)
+}
+
+// The phrases are those of kubelet and kubeadm 1.34.3.
+const (
+	pickyKubelet = `#!/bin/sh
+case $* in
+--cloud-config=* | --pod-infra-container-image=*) echo "failed to parse kubelet flag: unknown flag: ${1%=}" >&2 && exit 1 ;;
+--max-pods=*) echo 'failed to parse kubelet flag: invalid argument "" for "--max-pods" flag' >&2 && exit 1 ;;
+--odd=*) exit 1 ;;
+*--version) echo Kubernetes v1.34.3 ;;
+*=Gone=*) echo "unrecognized feature gate: Gone" >&2 && exit 1 ;;
+*=Locked=false*) echo "cannot set feature gate Locked to false, feature is locked to true" >&2 && exit 1 ;;
+*) printf 'Flag --feature-gates has been deprecated\nfailed to load kubelet config file, path: /dev/null/none\n' >&2 && exit 1 ;;
+esac`
+	pickyKubeadm = `#!/bin/sh
+case $* in
+*=Gone=*) echo "error: unrecognized feature-gate key: Gone" >&2 && exit 1 ;;
+*) echo registry.k8s.io/pause:3.10.1 ;;
+esac`
+)
+
+func TestFlags(t *testing.T) {
+	dir := programs(t, map[string]string{"kubelet": pickyKubelet, "kubeadm": pickyKubeadm})
+	ask := inShell(t, dir)
+	picky := func(spoil func(w *world, w1, cp1 *facts.Host)) func(*world, *facts.Host, *facts.Host) {
+		return func(w *world, w1, cp1 *facts.Host) {
+			w.To, w.Target.Dir, w.answer["ask-about-flags"] = "1.35.1", dir, ask
+			spoil(w, w1, cp1)
+		}
+	}
+	extra := func(name, value string) func(*world, *facts.Host, *facts.Host) {
+		return picky(func(_ *world, w1, _ *facts.Host) {
+			w1.Kubelet.Flags = append(w1.Kubelet.Flags, facts.Flag{Name: name, Value: value, Source: "/etc/default/kubelet"})
+		})
+	}
+	try(t, "flags",
+		when("a flag is gone", extra("cloud-config", ""), "block cloud-config: /etc/default/kubelet on w1"),
+		when("a flag stays", extra("max-pods", "")),
+		when("kubeadm cleans only its own file", extra("pod-infra-container-image", ""), "block pod-infra-container-image: set in /etc/default/kubelet on w1"),
+		when("kubeadm 1.35 has had its turn", picky(func(w *world, _, _ *facts.Host) { w.Nodes[3].Version, w.To = "1.35.1", "1.36.0" }), "block pod-infra-container-image: on w1"),
+		when("1.35.0 meets an empty file", picky(func(w *world, w1, _ *facts.Host) { w.To, w1.Kubelet.Flags = "1.35.0", nil }), "block w1: 1.35.1"),
+		when("the answer is not understood", extra("odd", ""), "unknown odd"),
+		when("a gate is locked", extra("feature-gates", "Fine=true,Locked=false"), "block Locked: Locked=false"),
+		when("a gate has its locked value", extra("feature-gates", "Locked=true")),
+		when("a gate is gone from every component", picky(func(w *world, _, cp1 *facts.Host) {
+			w.Nodes, w.proxy = w.Nodes[:1], "featureGates: {Gone: true}"
+			w.kubeletConfig += "featureGates: {Gone: true}"
+			w.kubeadm += "scheduler: {extraArgs: [{name: feature-gates, value: Gone=true}]}"
+			cp1.Manifests[1].FeatureGates = []string{"kube:Gone=true"}
+		}), "block Gone: "+kubeadmConfigMap+", "+kubeletConfigMap+", "+proxyConfigMap+", the kubelet's configuration on cp1, /m/kube-apiserver.yaml on cp1"),
+		when("the configuration is v1beta3", picky(func(w *world, _, _ *facts.Host) { w.kubeadm += "apiServer: {extraArgs: {feature-gates: Gone=true}}" }), "block Gone"),
+		when("etcd has gates of its own", picky(func(_ *world, _, cp1 *facts.Host) { cp1.Manifests[0].FeatureGates = []string{"Gone=true"} })),
+		when("a gate of kubeadm is gone", picky(func(w *world, _, _ *facts.Host) { w.kubeadm += "featureGates: {Gone: true, Fine: true}" }), "warn Gone: kubeadm"),
+		when("there is no target to ask", func(w *world, _, _ *facts.Host) { w.Target = plugins.Target{} }, "unknown cluster"),
+	)
+}
