@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/upgraded/upgraded/plugins"
+	"github.com/upgraded/upgraded/plugins/finding"
 	"github.com/upgraded/upgraded/plugins/plugintest"
 )
 
@@ -38,6 +39,19 @@ func TestControllers(t *testing.T) {
 				})
 				plugintest.Want(t, c.Run(t, named("controllers"), plugins.Final, ""), test.wants...)
 			})
+		})
+	}
+}
+
+func TestAStalledRolloutNamesTheComponentToBlame(t *testing.T) {
+	for node, want := range map[string]string{"": "kube-scheduler", "w1": "did not start on w1: pull denied"} {
+		synctest.Test(t, func(t *testing.T) {
+			c := newCluster()
+			c.Waivers = finding.Waivers{{Check: "controllers", Subject: "cronjob"}}
+			acceptProbes(t, c, func(*unstructured.Unstructured) string { return "" })
+			c.Handlers["GET /api/v1/namespaces/kube-system/pods"] = answer(corev1.PodList{Items: []corev1.Pod{*newPod("kube-system/probe", node)}})
+			c.Handlers["GET /api/v1/namespaces/kube-system/events"] = answer(corev1.EventList{Items: []corev1.Event{{Message: "pull denied"}}})
+			plugintest.Want(t, c.Run(t, named("controllers"), plugins.Final, ""), "block deployment: "+want)
 		})
 	}
 }

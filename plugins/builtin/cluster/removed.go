@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -27,10 +28,14 @@ func checkRemovedAPIs(ctx context.Context, env *plugins.Env) ([]plugins.Finding,
 	if err != nil {
 		return nil, err
 	}
+	served, err := discover(ctx, env)
+	if err != nil {
+		return nil, err
+	}
 	var called map[schema.GroupVersionResource]*calls
 	var findings []plugins.Finding
 	var scraping sync.WaitGroup
-	scraping.Go(func() { called, findings = liveCalls(ctx, env, to.Minor()) })
+	scraping.Go(func() { called, findings = liveCalls(ctx, env, served, to.Minor()) })
 	all, err := takeCensus(ctx, env)
 	scraping.Wait()
 	if err != nil {
@@ -43,7 +48,7 @@ func checkRemovedAPIs(ctx context.Context, env *plugins.Env) ([]plugins.Finding,
 	findings = append(findings, all.unread...)
 	findings = append(findings, callers(all, called, to.Minor())...)
 	findings = append(findings, storedTraces(all, from.Minor(), to.Minor())...)
-	releases, err := helmReleases(ctx, env, all.catalogue, to.Minor())
+	releases, err := helmReleases(ctx, env, served, to.Minor())
 	return append(findings, releases...), err
 }
 
@@ -53,10 +58,22 @@ type calls struct {
 	servers   []string
 }
 
-var metricLabel = regexp.MustCompile(`(\w+)="([^"]*)"`)
+var (
+	callSeries  = regexp.MustCompile(`^apiserver_(requested_deprecated_apis|request_total)\{`)
+	metricLabel = regexp.MustCompile(`(\w+)="([^"]*)"`)
+)
 
 // liveCalls asks each API server, since each remembers only the calls that it has served since it started.
-func liveCalls(ctx context.Context, env *plugins.Env, target uint) (map[schema.GroupVersionResource]*calls, []plugins.Finding) {
+// A server marks only the versions that are deprecated already, so for a later target its request counts are read too.
+func liveCalls(ctx context.Context, env *plugins.Env, served catalogue, target uint) (map[schema.GroupVersionResource]*calls, []plugins.Finding) {
+	doomed := map[schema.GroupVersionResource]uint{}
+	for _, versions := range served.served {
+		for _, v := range versions {
+			if r, removed := removedBy(target, v.GroupVersionKind); removed {
+				doomed[v.GroupVersion().WithResource(v.plural)] = r.minor
+			}
+		}
+	}
 	var mu sync.Mutex
 	called := map[schema.GroupVersionResource]*calls{}
 	return called, plugins.EachNode(ctx, controlPlaneNodes(env), func(ctx context.Context, node plugins.Node) ([]plugins.Finding, error) {
@@ -65,18 +82,20 @@ func liveCalls(ctx context.Context, env *plugins.Env, target uint) (map[schema.G
 		defer mu.Unlock()
 		// The page has megabytes of other series, which are not worth parsing.
 		for line := range bytes.Lines(metrics) {
-			if !bytes.HasPrefix(line, []byte("apiserver_requested_deprecated_apis{")) {
+			if !callSeries.Match(line) {
 				continue
 			}
 			label := map[string]string{}
 			for _, pair := range metricLabel.FindAllStringSubmatch(string(line), -1) {
 				label[pair[1]] = pair[2]
 			}
+			r := schema.GroupVersionResource{Group: label["group"], Version: label["version"], Resource: label["resource"]}
+			minor, removed := doomed[r]
 			if release, err := version.ParseGeneric(label["removed_release"]); err == nil && release.Major() == 1 && release.Minor() <= target {
-				r := schema.GroupVersionResource{Group: label["group"], Version: label["version"], Resource: label["resource"]}
-				if called[r] == nil {
-					called[r] = &calls{removedIn: release.Minor()}
-				}
+				minor, removed = release.Minor(), true
+			}
+			if removed {
+				called[r] = cmp.Or(called[r], &calls{removedIn: minor})
 				called[r].servers = append(called[r].servers, node.Name)
 			}
 		}
