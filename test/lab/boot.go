@@ -1,0 +1,165 @@
+//go:build linux
+
+package lab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+const (
+	// WebReplicas is the size of the Deployment default/web, whose budget lets one pod be unavailable.
+	WebReplicas = 6
+
+	settleLimit = 3 * time.Minute
+	// settledReadings in a row span one of the balancer's health checks.
+	settledReadings = 4
+)
+
+func (l *Lab) bootInstalled(ctx context.Context) error {
+	if err := l.makeDisks(ctx, l.installed(), l.options.Offer); err != nil {
+		return err
+	}
+	kubeconfig, err := os.ReadFile(filepath.Join(l.installed(), "kubeconfig"))
+	if err != nil {
+		return err
+	}
+	if err := writeFile(l.Kubeconfig(), string(kubeconfig), 0o600); err != nil {
+		return err
+	}
+	if err := writeFile(l.Inventory(), l.render("host/inventory.ini", hub), 0o644); err != nil {
+		return err
+	}
+	if err := l.connect(); err != nil {
+		return err
+	}
+	powerOn := func(host string) error { return l.PowerOn(ctx, host) }
+	if err := each(l.Planes(), powerOn); err != nil {
+		return err
+	}
+	// A kubelet that finds no API server backs off, and so would be ready later than one that starts now.
+	if err := await(ctx, settleLimit, func() error { return l.probeAPI(ctx) }); err != nil {
+		return fmt.Errorf("no API server came up: %w", err)
+	}
+	if err := each(append(l.Workers(), l.spares()...), powerOn); err != nil {
+		return err
+	}
+	if err := routeServices(ctx, l.Planes()[0]); err != nil {
+		return err
+	}
+	return l.WaitSettled(ctx)
+}
+
+// WaitSettled returns once every etcd member, API server, node and pod of the lab's own is healthy since its host's
+// latest boot, the controllers have leaders, and the web Service answers on every node.
+func (l *Lab) WaitSettled(ctx context.Context) error {
+	planes := l.planeProbes()
+	defer planes.close()
+	readings := 0
+	err := await(ctx, settleLimit, func() error {
+		for _, check := range []func(context.Context) error{l.checkPods, l.checkNodes, l.checkLeaders, planes.check, l.checkWeb} {
+			if err := check(ctx); err != nil {
+				readings = 0
+				return err
+			}
+		}
+		if readings++; readings < settledReadings {
+			return errors.New("it has not been healthy for long enough")
+		}
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("the cluster has not settled: %w", err)
+	}
+	return nil
+}
+
+func (l *Lab) checkPods(ctx context.Context) error {
+	pods, err := l.Client.CoreV1().Pods("").List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	ready := map[string]int{}
+	for _, pod := range pods.Items {
+		if serving(&pod) {
+			ready[pod.Labels["component"]+pod.Labels["k8s-app"]+pod.Labels["app"]]++
+		}
+	}
+	planes := l.options.Planes
+	for _, want := range []struct {
+		name  string
+		count int
+	}{
+		{"etcd", planes}, {"kube-apiserver", planes}, {"kube-controller-manager", planes}, {"kube-scheduler", planes},
+		{"kube-proxy", len(l.Nodes())}, {"kube-dns", 2}, {"web", WebReplicas},
+	} {
+		if ready[want.name] < want.count {
+			return fmt.Errorf("%d of %d %s pods are ready", ready[want.name], want.count, want.name)
+		}
+	}
+	return nil
+}
+
+func (l *Lab) checkNodes(ctx context.Context) error {
+	return each(l.Nodes(), func(name string) error {
+		node, err := l.Client.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		bootID, err := l.Exec(ctx, name, "cat /proc/sys/kernel/random/boot_id")
+		if err != nil {
+			return err
+		}
+		tainted := slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool {
+			return taint.Key == corev1.TaintNodeNotReady || taint.Key == corev1.TaintNodeUnreachable
+		})
+		if !nodeReady(node) || tainted || node.Status.NodeInfo.BootID != bootID {
+			return fmt.Errorf("node %s has not been Ready since it booted", name)
+		}
+		return nil
+	})
+}
+
+func (l *Lab) checkLeaders(ctx context.Context) error {
+	for _, name := range []string{"kube-controller-manager", "kube-scheduler"} {
+		lease, err := l.Client.CoordinationV1().Leases(metav1.NamespaceSystem).Get(ctx, name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		// A leader renews every two seconds.
+		if lease.Spec.RenewTime == nil || time.Since(lease.Spec.RenewTime.Time) > 4*time.Second {
+			return fmt.Errorf("%s has no leader", name)
+		}
+	}
+	return nil
+}
+
+func (l *Lab) checkWeb(ctx context.Context) error {
+	return each(append(l.Nodes(), hub), func(host string) error {
+		if err := probeWeb(ctx, host); err != nil {
+			return fmt.Errorf("web does not answer on %s: %w", host, err)
+		}
+		return nil
+	})
+}
+
+func nodeReady(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(condition corev1.NodeCondition) bool {
+		return condition.Type == corev1.NodeReady && condition.Status == corev1.ConditionTrue
+	})
+}
+
+// serving says whether a pod is ready, and not on its way out.
+func serving(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(condition corev1.PodCondition) bool {
+		return condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue
+	})
+}

@@ -1,0 +1,128 @@
+//go:build linux
+
+package lab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+)
+
+const cgroupRoot = "/sys/fs/cgroup"
+
+func unifiedCgroups() bool { return exists(cgroupRoot + "/cgroup.controllers") }
+
+// checkCgroups names the controllers that a kubelet needs and a cgroup v2 machine does not hand down.
+// Enabling them is a machine-wide change, so it is left to the machine's owner.
+func checkCgroups() error {
+	if !unifiedCgroups() {
+		return nil
+	}
+	const control = cgroupRoot + "/cgroup.subtree_control"
+	enabled, err := os.ReadFile(control)
+	if err != nil {
+		return err
+	}
+	if missing := missingControllers(string(enabled)); len(missing) > 0 {
+		return fmt.Errorf("the lab's kubelets lack the cgroup controllers %s; enable them with: echo +%s >%s",
+			strings.Join(missing, ", "), strings.Join(missing, " +"), control)
+	}
+	return nil
+}
+
+func missingControllers(enabled string) []string {
+	return slices.DeleteFunc([]string{"cpu", "cpuset", "memory", "pids"}, func(controller string) bool {
+		return slices.Contains(strings.Fields(enabled), controller)
+	})
+}
+
+// cgroupParents are where hosts' cgroups go. On v1 that is under the caller's, whose limits then hold for the lab.
+// On v2 a cgroup with processes cannot hand controllers down, so it is the root.
+func cgroupParents() ([]string, error) {
+	if unifiedCgroups() {
+		return []string{cgroupRoot}, nil
+	}
+	memberships, err := os.ReadFile("/proc/self/cgroup")
+	if err != nil {
+		return nil, err
+	}
+	var parents []string
+	for _, line := range strings.Split(strings.TrimSpace(string(memberships)), "\n") {
+		fields := strings.SplitN(line, ":", 3)
+		if fields[1] != "" {
+			parents = append(parents, filepath.Join(cgroupRoot, strings.TrimPrefix(fields[1], "name="), fields[2]))
+		}
+	}
+	return parents, nil
+}
+
+// joinCgroups moves a host's first process into the host's own cgroups.
+func joinCgroups(host string, pid int) error {
+	parents, err := cgroupParents()
+	if err != nil {
+		return err
+	}
+	for _, parent := range parents {
+		group := filepath.Join(parent, prefix+host)
+		if err := os.Mkdir(group, 0o755); err != nil {
+			return err
+		}
+		// A new v1 cpuset is empty, and takes no process.
+		for _, file := range []string{"cpuset.cpus", "cpuset.mems"} {
+			if inherited, err := os.ReadFile(filepath.Join(parent, file)); err == nil {
+				if err := os.WriteFile(filepath.Join(group, file), inherited, 0); err != nil {
+					return err
+				}
+			}
+		}
+		if err := os.WriteFile(filepath.Join(group, "cgroup.procs"), []byte(strconv.Itoa(pid)), 0); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// removeCgroups kills the processes of the cgroups whose names match, and removes them with all below them.
+// Going by cgroup finds the hosts of a lab whose files are gone, and never another's process.
+func removeCgroups(ctx context.Context, pattern string) error {
+	return await(ctx, 30*time.Second, func() error {
+		groups := findCgroups(pattern)
+		for _, group := range groups {
+			members, _ := os.ReadFile(filepath.Join(group, "cgroup.procs")) // A dying host removes cgroups too.
+			for _, member := range strings.Fields(string(members)) {
+				if pid, err := strconv.Atoi(member); err == nil && pid > 1 {
+					_ = syscall.Kill(pid, syscall.SIGKILL) // A survivor makes the removal fail.
+				}
+			}
+		}
+		for _, group := range slices.Backward(groups) {
+			if err := syscall.Rmdir(group); err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return fmt.Errorf("remove cgroup %s: %w", group, err)
+			}
+		}
+		return nil
+	})
+}
+
+// findCgroups lists parents before their children.
+func findCgroups(pattern string) []string {
+	var groups []string
+	_ = filepath.WalkDir(cgroupRoot, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() && slices.ContainsFunc(strings.Split(path, "/"), func(name string) bool {
+			matches, _ := filepath.Match(pattern, name)
+			return matches
+		}) {
+			groups = append(groups, path)
+		}
+		return nil // Cgroups come and go during the walk.
+	})
+	return groups
+}

@@ -1,0 +1,176 @@
+//go:build linux
+
+package lab
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// PowerOn boots a host from its disk, with a new boot id, and returns once its sshd and containerd run.
+func (l *Lab) PowerOn(ctx context.Context, host string) error {
+	if !exists(l.path(host, "lower")) {
+		return fmt.Errorf("the lab has no host %q", host)
+	}
+	if _, err := l.initPID(host); err == nil {
+		return fmt.Errorf("%s is on already", host)
+	}
+	// A host that halted by itself is still wired.
+	if err := l.cutPower(ctx, host); err != nil {
+		return err
+	}
+	if err := wire(ctx, host); err != nil {
+		return err
+	}
+	if err := l.startInit(host); err != nil {
+		return fmt.Errorf("power on %s: %w", host, err)
+	}
+	ports := []string{"22"}
+	if host == hub {
+		ports = []string{"80", "5000", "6443"}
+	}
+	err := await(ctx, time.Minute, func() error {
+		for _, port := range ports {
+			connection, err := l.Dial(ctx, "tcp", Address(host)+":"+port)
+			if err != nil {
+				return err
+			}
+			connection.Close()
+		}
+		if host == hub {
+			return nil
+		}
+		_, err := l.Exec(ctx, host, "systemctl is-active ssh && systemctl is-active containerd")
+		return err
+	})
+	if err != nil {
+		console, _ := os.ReadFile(l.path(host, "console.log")) // The error stands without it.
+		return fmt.Errorf("boot %s: %w\n%s", host, err, console)
+	}
+	return nil
+}
+
+func (l *Lab) startInit(host string) error {
+	lower, err := os.ReadFile(l.path(host, "lower"))
+	if err != nil {
+		return err
+	}
+	console, err := os.Create(l.path(host, "console.log"))
+	if err != nil {
+		return err
+	}
+	defer console.Close()
+	store, init := "", []string{"/sbin/init"}
+	if host == hub {
+		store, init = l.cache.store(), []string{"sh", "-c", asset("host/hub.sh")}
+	}
+	// A cgroup namespace is rooted where its maker is, so the process waits for a line until it has been moved.
+	cmd := exec.Command("sh", append([]string{
+		"-c", `read -r _ && exec "$@" </dev/null`, "sh",
+		"nsenter", "--net=" + namespacePath(host), "unshare", "--cgroup", "--mount", "--propagation=private", "--uts", "--ipc",
+		"sh", "-c", asset("host/boot.sh"), "boot.sh", host, l.path(host), string(lower), store,
+	}, init...)...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID, Setsid: true}
+	cmd.Stdout, cmd.Stderr = console, console
+	gate, err := cmd.StdinPipe()
+	if err != nil {
+		return err
+	}
+	defer gate.Close()
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	go func() { _ = cmd.Wait() }() // It ends by being killed.
+	if err := joinCgroups(host, cmd.Process.Pid); err != nil {
+		return err
+	}
+	if err := writeFile(l.path(host, "pid"), strconv.Itoa(cmd.Process.Pid), 0o644); err != nil {
+		return err
+	}
+	_, err = fmt.Fprintln(gate)
+	return err
+}
+
+// initPID is the machine's id for a host's process 1, once that has the host's root.
+func (l *Lab) initPID(host string) (string, error) {
+	pid, err := os.ReadFile(l.path(host, "pid"))
+	if err != nil {
+		return "", fmt.Errorf("%s is off", host)
+	}
+	// The id may be another process's by now, and a booting host still sees the machine's files.
+	environment, err := os.ReadFile("/proc/" + string(pid) + "/environ")
+	cgroups, _ := os.ReadFile("/proc/" + string(pid) + "/cgroup")
+	if err != nil || !strings.Contains(string(cgroups), "/"+prefix+host) || !strings.Contains(string(environment), "container=lab\x00") {
+		return "", fmt.Errorf("%s is off", host)
+	}
+	return string(pid), nil
+}
+
+// PowerOff kills a host at once. Its peers hear nothing of it. Unlike a real disk, its own loses no unflushed write.
+func (l *Lab) PowerOff(ctx context.Context, host string) error {
+	if _, err := l.initPID(host); err != nil {
+		return err
+	}
+	// Users come through a balancer, which would leave this node out.
+	route, err := ipInHub(ctx, "route", "show", serviceSubnet, "via", Address(host))
+	if err != nil {
+		return err
+	}
+	others := slices.DeleteFunc(l.Nodes(), func(node string) bool { return node == host || !exists(namespacePath(node)) })
+	if route != "" && len(others) > 0 {
+		if err := routeServices(ctx, others[0]); err != nil {
+			return err
+		}
+	}
+	return l.cutPower(ctx, host)
+}
+
+func (l *Lab) cutPower(ctx context.Context, host string) error {
+	if !exists(namespacePath(host)) {
+		return nil
+	}
+	// Unplugged first, or the kernel would close the dead processes' connections in good order.
+	if _, err := ipInHub(ctx, "link", "set", host, "nomaster"); err != nil {
+		return err
+	}
+	if err := removeCgroups(ctx, prefix+host); err != nil {
+		return err
+	}
+	if _, err := ipInHub(ctx, "link", "delete", host); err != nil {
+		return err
+	}
+	return removeNamespaces(ctx, prefix+host)
+}
+
+// Reboot is a power cut and a new boot.
+func (l *Lab) Reboot(ctx context.Context, host string) error {
+	if err := l.PowerOff(ctx, host); err != nil {
+		return err
+	}
+	return l.PowerOn(ctx, host)
+}
+
+// Exec runs a shell script on a host as root, as if at its console: it needs neither sshd nor the network.
+// The script stops at its first failing command. Exec returns its standard output, trimmed.
+func (l *Lab) Exec(ctx context.Context, host, script string, args ...string) (string, error) {
+	pid, err := l.initPID(host)
+	if err != nil {
+		return "", err
+	}
+	cmd := command(ctx, "nsenter", append([]string{
+		"--target", pid, "--mount", "--uts", "--ipc", "--net", "--pid", "--", "/bin/sh", "-ec", script, "sh",
+	}, args...)...)
+	cmd.Env = []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin", "HOME=/root", "DEBIAN_FRONTEND=noninteractive"}
+	printed, err := output(cmd)
+	if err != nil {
+		return "", fmt.Errorf("on %s: %w", host, err)
+	}
+	return printed, nil
+}

@@ -1,0 +1,146 @@
+//go:build linux
+
+package lab
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+const (
+	// installedLifetime keeps a cached cluster well within the life of its bootstrap token and its certificates.
+	installedLifetime = 20 * time.Hour
+	installLimit      = 10 * time.Minute
+)
+
+// installed is the directory of the disks that each lab of this version and size boots from.
+func (l *Lab) installed() string {
+	return l.cache.path("clusters", clustersKey, fmt.Sprintf("%s-%d-%d", l.options.Version, l.options.Planes, l.options.Workers))
+}
+
+// installOnce installs the cluster with kubeadm, powers it off and caches its disks, unless they are cached.
+func (l *Lab) installOnce(ctx context.Context) error {
+	for _, cluster := range glob(l.cache.path("clusters", clustersKey, "*")) {
+		if info, err := os.Stat(cluster); err == nil && time.Since(info.ModTime()).Abs() > installedLifetime {
+			if err := os.RemoveAll(cluster); err != nil {
+				return err
+			}
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, installLimit)
+	defer cancel()
+	return l.cache.once(l.installed(), "installing Kubernetes "+l.options.Version+" with kubeadm", func(dir string) error {
+		if err := l.install(ctx); err != nil {
+			return err
+		}
+		if err := l.shutDown(ctx); err != nil {
+			return err
+		}
+		for _, node := range l.Nodes() {
+			if err := l.saveDisk(node, dir); err != nil {
+				return err
+			}
+		}
+		if err := os.Rename(l.Kubeconfig(), filepath.Join(dir, "kubeconfig")); err != nil {
+			return err
+		}
+		return l.clear()
+	})
+}
+
+func (l *Lab) install(ctx context.Context) error {
+	// As on real hosts, the package lists will predate the release to upgrade to.
+	if err := l.makeDisks(ctx, "", []string{l.options.Version}); err != nil {
+		return err
+	}
+	if err := each(l.Nodes(), func(node string) error { return l.installPackages(ctx, node) }); err != nil {
+		return err
+	}
+	founder := l.Planes()[0]
+	printed, err := l.Exec(ctx, founder, asset("cluster/init.sh"), l.render("cluster/kubeadm.yaml", founder), l.render("cluster/web.yaml", founder))
+	if err != nil {
+		return err
+	}
+	certificateKey, joinCommand, _ := strings.Cut(printed, "\n")
+	join := func(node string, flags ...string) error {
+		_, err := l.Exec(ctx, node, `"$@"`, append(strings.Fields(joinCommand), flags...)...)
+		return err
+	}
+	if err := each(l.Workers(), func(worker string) error { return join(worker) }); err != nil {
+		return err
+	}
+	// etcd takes one learner at a time.
+	for _, plane := range l.Planes()[1:] {
+		if err := join(plane, "--control-plane", "--certificate-key", certificateKey); err != nil {
+			return err
+		}
+	}
+	kubeconfig, err := l.Exec(ctx, founder, "cat /etc/kubernetes/admin.conf")
+	if err != nil {
+		return err
+	}
+	if err := writeFile(l.Kubeconfig(), kubeconfig+"\n", 0o600); err != nil {
+		return err
+	}
+	if err := l.connect(); err != nil {
+		return err
+	}
+	if l.options.Workers == 1 {
+		// Its pods need somewhere to go, or a lone worker can never drain within the budget.
+		untaint := append([]string{"taint", "nodes"}, append(l.Planes(), "node-role.kubernetes.io/control-plane-")...)
+		if _, err := output(l.Kubectl(ctx, untaint...)); err != nil {
+			return fmt.Errorf("untaint the control plane: %w", err)
+		}
+	}
+	if err := routeServices(ctx, founder); err != nil {
+		return err
+	}
+	return l.WaitSettled(ctx)
+}
+
+func (l *Lab) installPackages(ctx context.Context, node string) error {
+	if err := l.PowerOn(ctx, node); err != nil {
+		return err
+	}
+	role := "worker"
+	if slices.Contains(l.Planes(), node) {
+		role = "control-plane"
+	}
+	repository := "http://" + Address(hub) + repositoryPath(l.options.Version)
+	_, err := l.Exec(ctx, node, asset("cluster/packages.sh"), repository, l.options.Version, role)
+	return err
+}
+
+// shutDown leaves a cluster with no pods and no leaders. At its next boot no pod reads Ready from before
+// or counts a restart, and no controller waits out a dead one's lease.
+func (l *Lab) shutDown(ctx context.Context) error {
+	onNodes := func(script string) error {
+		return each(l.Nodes(), func(node string) error {
+			_, err := l.Exec(ctx, node, asset(script))
+			return err
+		})
+	}
+	if err := onNodes("cluster/stop-controllers.sh"); err != nil {
+		return err
+	}
+	atOnce := *metav1.NewDeleteOptions(0)
+	for _, namespace := range []string{metav1.NamespaceDefault, metav1.NamespaceSystem} {
+		if err := l.Client.CoreV1().Pods(namespace).DeleteCollection(ctx, atOnce, metav1.ListOptions{}); err != nil {
+			return fmt.Errorf("delete the pods in %s: %w", namespace, err)
+		}
+	}
+	if err := l.Client.CoordinationV1().Leases(metav1.NamespaceSystem).DeleteCollection(ctx, atOnce, metav1.ListOptions{}); err != nil {
+		return fmt.Errorf("delete the leases: %w", err)
+	}
+	if err := onNodes("cluster/remove-containers.sh"); err != nil {
+		return err
+	}
+	return each(l.Nodes(), func(node string) error { return l.cutPower(ctx, node) })
+}

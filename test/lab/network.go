@@ -1,0 +1,136 @@
+//go:build linux
+
+package lab
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// prefix starts the name of each of the lab's namespaces and cgroups.
+	prefix = "upgraded-lab-"
+	// hub is the host that switches and routes, and runs the balancer, the registry and the repositories.
+	hub = "hub"
+
+	namespaceDir  = "/run/netns/"
+	serviceSubnet = "10.96.0.0/12"
+	webAddress    = "10.96.0.80"
+)
+
+// octet ends a host's address, and numbers its pods' subnet.
+func octet(host string) int {
+	role := strings.TrimRight(host, "0123456789")
+	number, _ := strconv.Atoi(host[len(role):]) // The hub has none.
+	return map[string]int{hub: 1, "cp": 10, "w": 20, "spare": 30}[role] + number
+}
+
+// Address is a host's IP address, whether or not the lab has that host.
+func Address(host string) string { return fmt.Sprintf("10.78.0.%d", octet(host)) }
+
+func podSubnet(host string) string { return fmt.Sprintf("10.244.%d.0/24", octet(host)) }
+
+// macAddress survives a reboot, so that neighbours' ARP caches stay right.
+func macAddress(host string) string { return fmt.Sprintf("02:00:00:00:00:%02x", octet(host)) }
+
+func namespacePath(host string) string { return namespaceDir + prefix + host }
+
+func wire(ctx context.Context, host string) error {
+	if host == hub {
+		return runScript(ctx, "host/wire-hub.sh", prefix+hub, Address(hub), macAddress(hub))
+	}
+	return runScript(ctx, "host/wire.sh", prefix+hub, Address(hub), host, prefix+host, Address(host), macAddress(host), podSubnet(host))
+}
+
+func ipInHub(ctx context.Context, args ...string) (string, error) {
+	printed, err := output(command(ctx, "ip", append([]string{"-netns", prefix + hub}, args...)...))
+	if err != nil {
+		return "", fmt.Errorf("ip %s: %w", strings.Join(args, " "), err)
+	}
+	return printed, nil
+}
+
+// routeServices makes Services reachable from the hub, through a node's kube-proxy.
+func routeServices(ctx context.Context, node string) error {
+	_, err := ipInHub(ctx, "route", "replace", serviceSubnet, "via", Address(node))
+	return err
+}
+
+func removeNamespaces(ctx context.Context, pattern string) error {
+	for _, path := range glob(namespaceDir + pattern) {
+		if _, err := output(command(ctx, "ip", "netns", "delete", filepath.Base(path))); err != nil {
+			return fmt.Errorf("remove namespace %s: %w", path, err)
+		}
+	}
+	return nil
+}
+
+// Command prepares a program of this machine to run in the lab's network. Its process is the program's own.
+func (l *Lab) Command(ctx context.Context, name string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, "nsenter", append([]string{"--net=" + namespacePath(hub), "--", name}, args...)...)
+	// The machine's proxy cannot be reached from there.
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		return strings.HasSuffix(strings.ToLower(name), "_proxy")
+	})
+	return cmd
+}
+
+// SSH prepares an OpenSSH session as root. With no arguments it is a login shell.
+func (l *Lab) SSH(ctx context.Context, host string, args ...string) *exec.Cmd {
+	return l.Command(ctx, "ssh", append([]string{
+		"-F", "none", "-i", l.PrivateKey(), "-o", "IdentitiesOnly=yes", "-o", "UserKnownHostsFile=" + l.KnownHosts(),
+		"-o", "BatchMode=yes", "-o", "ConnectTimeout=5", "root@" + Address(host), "--",
+	}, args...)...)
+}
+
+// Kubectl prepares the administrator's kubectl.
+func (l *Lab) Kubectl(ctx context.Context, args ...string) *exec.Cmd {
+	kubectl := filepath.Join(l.cache.programDirs(l.options.Version).Kubernetes, "kubectl")
+	return l.Command(ctx, kubectl, append([]string{"--kubeconfig", l.Kubeconfig(), "--cache-dir", l.path("kubectl")}, args...)...)
+}
+
+// Dial connects from where Command runs. The address must be numeric.
+func (l *Lab) Dial(ctx context.Context, network, address string) (net.Conn, error) {
+	return dialFrom(hub)(ctx, network, address)
+}
+
+type dialFunc func(ctx context.Context, network, address string) (net.Conn, error)
+
+// dialFrom connects from a host's network namespace. A socket stays in the namespace where it was made.
+func dialFrom(host string) dialFunc {
+	return func(ctx context.Context, network, address string) (net.Conn, error) {
+		there, err := os.Open(namespacePath(host))
+		if err != nil {
+			return nil, fmt.Errorf("%s is off: %w", host, err)
+		}
+		defer there.Close()
+
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		here, err := os.Open("/proc/thread-self/ns/net")
+		if err != nil {
+			return nil, err
+		}
+		defer here.Close()
+		if err := unix.Setns(int(there.Fd()), unix.CLONE_NEWNET); err != nil {
+			return nil, fmt.Errorf("enter the network of %s: %w", host, err)
+		}
+		defer func() {
+			if err := unix.Setns(int(here.Fd()), unix.CLONE_NEWNET); err != nil {
+				panic(fmt.Errorf("leave the network of %s: %w", host, err))
+			}
+		}()
+		return new(net.Dialer).DialContext(ctx, network, address)
+	}
+}
