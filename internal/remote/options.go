@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -114,6 +114,9 @@ func (o options) addArgs(args []string) error {
 	return nil
 }
 
+// ssh -G puts even an IPv4 address in brackets.
+var jumpHop = regexp.MustCompile(`^(?:ssh://)?(?:(.+)@)?(\[.+\]|[^:]+)(?::(\d+))?$`)
+
 // parseJump returns the last hop of "[user@]host[:port],...", which is itself reached through the others.
 func parseJump(hops string) (target, error) {
 	t := target{options: options{}}
@@ -121,12 +124,12 @@ func parseJump(hops string) (target, error) {
 	if comma >= 0 {
 		t.options.add("proxyjump", hops[:comma])
 	}
-	hop, err := url.Parse("ssh://" + strings.TrimPrefix(strings.TrimSpace(hops[comma+1:]), "ssh://"))
-	if err != nil || hop.Hostname() == "" {
+	hop := jumpHop.FindStringSubmatch(strings.TrimSpace(hops[comma+1:]))
+	if hop == nil {
 		return t, errors.New("ProxyJump is not of the form [user@]host[:port]")
 	}
-	t.address = hop.Hostname()
-	t.options.add("user", hop.User.Username())
-	t.options.add("port", hop.Port())
+	t.address = strings.Trim(hop[2], "[]")
+	t.options.add("user", hop[1])
+	t.options.add("port", hop[3])
 	return t, nil
 }

@@ -53,7 +53,7 @@ give_up() {
 # choose prints the run that this call follows, or why there is none.
 choose() {
 	# A session that ends must not leave a submission half made.
-	trap '' TERM
+	trap '' TERM USR1
 	umask 077
 	if [ ! -d "$jobs" ]; then
 		[ -n "$name" ] || { echo idle && return; }

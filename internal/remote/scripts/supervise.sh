@@ -14,7 +14,7 @@ upgraded_feed() {
 			dd bs=65536 count="$size" iflag=fullblock,count_bytes
 		fi
 	done
-	trap 'trap - TERM' TERM
+	trap '' TERM
 	kill -TERM 0
 	sleep 2
 	kill -KILL 0
@@ -29,13 +29,15 @@ upgraded_run() {
 		eval "shift; $1"
 	)
 	status=$?
-	trap '' TERM
+	trap '' TERM USR1
 	kill -TERM 0
+	# For a feeder that is counting down.
+	kill -USR1 0
 	exit "$status"
 }
 
 umask 022
 cd / || exit
-trap : TERM
+trap : TERM USR1
 exec 3>&2 2>/dev/null
 upgraded_feed 3>&- | upgraded_run "$@"
