@@ -124,6 +124,10 @@ func TestCapacity(t *testing.T) {
 		"too big for what is left":       {and(web(1, "w1", big), newPod("shop/agent-1", "w2", big, daemon)), []string{"warn w1"}},
 		"each fits, but not all at once": {and(web(3, "w1", needs(corev1.ResourceCPU, "3")), newPod("shop/agent-1", "w2", big, daemon), newBudget("shop/web", 3, 2, 3)), []string{"warn w1: shop/web (2 of 3)"}},
 		"a device that only it has":      {web(1, "w1", needs("example.com/gpu", "1")), []string{"warn w1"}},
+		"too big for any other node":     {and(web(2, "w1", needs(corev1.ResourceCPU, "5")), newPod("shop/agent-1", "w2", big, daemon), newBudget("shop/web", 2, 1, 2)), []string{"block shop/web"}},
+		"an earlier drain may make room": {
+			and(web(2, "w1", needs(corev1.ResourceCPU, "5")), newPod("shop/batch-1", "w2", big, tolerant), newBudget("shop/web", 2, 1, 2)), []string{"warn w1"},
+		},
 		"priority may preempt": {
 			and(web(2, "w1", needs(corev1.ResourceCPU, "5"), func(p *corev1.Pod) { p.Spec.Priority = new(int32(9)) }), newPod("shop/agent-1", "w2", big, daemon), newBudget("shop/web", 2, 1, 2)),
 			[]string{"warn w1"},

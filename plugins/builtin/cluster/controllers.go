@@ -28,8 +28,8 @@ const seeControllerManager = "see the log of the leading kube-controller-manager
 var errSlow = fmt.Errorf("nothing happened in %s", startLimit)
 
 func checkControllers(ctx context.Context, env *plugins.Env) ([]plugins.Finding, error) {
-	// DNS that is broken already should not first come to light after the last node.
-	if env.Stage == plugins.Preflight {
+	// Neither DNS that is broken already nor an unfit --probe-image should first come to light after the last node.
+	if env.Stage == plugins.Preflight && env.ProbeImage == "" {
 		return proveDNS(ctx, env)
 	}
 	client := api.Live(env)
@@ -131,7 +131,7 @@ func proveDeployment(ctx context.Context, env *plugins.Env, client kubernetes.In
 	for _, pod := range pods.Items {
 		why, remedy = "its pod was not scheduled", "see the log of the leading kube-scheduler"
 		if pod.Spec.NodeName != "" {
-			why, remedy = "its pod did not start on "+pod.Spec.NodeName, "see `journalctl -u kubelet` there; --probe-image chooses another image"
+			why, remedy = "its pod did not start on "+pod.Spec.NodeName, "see `journalctl -u kubelet` there; --probe-image takes an image that keeps running, as any user"
 		}
 		if events := warnings(ctx, client, &pod); len(events) > 0 {
 			why += ": " + events[len(events)-1].Message

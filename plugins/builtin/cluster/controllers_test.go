@@ -43,6 +43,15 @@ func TestControllers(t *testing.T) {
 	}
 }
 
+func TestAnOperatorsImageIsTriedInPreflight(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCluster()
+		c.ProbeImage, c.Waivers = "exits-at-once", finding.Waivers{{Check: "controllers", Subject: "cronjob"}}
+		acceptProbes(t, c, func(*unstructured.Unstructured) string { return "" })
+		wantPreflight(t, c, "controllers", "block deployment")
+	})
+}
+
 func TestAStalledRolloutNamesTheComponentToBlame(t *testing.T) {
 	for node, want := range map[string]string{"": "kube-scheduler", "w1": "did not start on w1: pull denied"} {
 		synctest.Test(t, func(t *testing.T) {

@@ -91,12 +91,12 @@ func TestWhatCannotBeReadIsAFinding(t *testing.T) {
 	})
 }
 
-func newRelease(name, status, manifest string) *corev1.Secret {
+func newRelease(status, manifest string) *corev1.Secret {
 	var stored bytes.Buffer
 	packer := gzip.NewWriter(&stored)
 	_ = json.NewEncoder(packer).Encode(map[string]string{"manifest": manifest})
 	_ = packer.Close()
-	secret := &corev1.Secret{ObjectMeta: metaOf(name), Data: map[string][]byte{"release": base64.StdEncoding.AppendEncode(nil, stored.Bytes())}}
+	secret := &corev1.Secret{ObjectMeta: metaOf("shop/app"), Data: map[string][]byte{"release": base64.StdEncoding.AppendEncode(nil, stored.Bytes())}}
 	secret.Labels = map[string]string{"owner": "helm", "name": secret.Name, "status": status}
 	return secret
 }
@@ -110,12 +110,12 @@ func TestRemovedAPIsInStoredObjects(t *testing.T) {
 	}
 	const old = "---\r\n# Source: x\r\napiVersion: policy/v1beta1\r\nkind: PodSecurityPolicy\r\n---\r\n"
 	for name, s := range map[string]scenario{
-		"a current release":    {objects{newRelease("shop/app", "deployed", "---\n# empty\n---\napiVersion: example.com/v1\nkind: Widget\n")}, nil},
-		"a superseded release": {objects{newRelease("shop/app", "superseded", old)}, nil},
-		"an old release":       {objects{newRelease("shop/app", "deployed", old)}, []string{"warn helm/shop/app: policy/v1beta1 PodSecurityPolicy (gone from 1.25"}},
-		"inside a List":        {objects{newRelease("shop/app", "deployed", "{apiVersion: v1, kind: List, items: [{apiVersion: batch/v1beta1, kind: CronJob}]}")}, []string{"warn helm/shop/app: use batch/v1)"}},
-		"an unknown kind":      {objects{newRelease("shop/app", "deployed", "{apiVersion: example.com/v1, kind: Gadget}")}, []string{"warn helm/shop/app: Gadget"}},
-		"a damaged release":    {objects{newRelease("shop/app", "deployed", "password: [hunter2")}, []string{"warn helm/shop/app: damaged"}},
+		"a current release":    {objects{newRelease("deployed", "---\n# empty\n---\napiVersion: example.com/v1\nkind: Widget\n")}, nil},
+		"a superseded release": {objects{newRelease("superseded", old)}, nil},
+		"an old release":       {objects{newRelease("deployed", old)}, []string{"warn helm/shop/app: policy/v1beta1 PodSecurityPolicy (gone from 1.25"}},
+		"inside a List":        {objects{newRelease("deployed", "{apiVersion: v1, kind: List, items: [{apiVersion: batch/v1beta1, kind: CronJob}]}")}, []string{"warn helm/shop/app: use batch/v1)"}},
+		"an unknown kind":      {objects{newRelease("deployed", "{apiVersion: example.com/v1, kind: Gadget}")}, []string{"warn helm/shop/app: Gadget"}},
+		"a damaged release":    {objects{newRelease("deployed", "password: [hunter2")}, []string{"warn helm/shop/app: damaged"}},
 		"applied as v1":        {applied("batch/v1"), nil},
 		"applied as v1beta1":   {applied("batch/v1beta1"), []string{"warn batch/v1beta1/CronJob: shop/nightly (last applied)"}},
 		"a manager long gone":  {cronJob(`managedFields: [{manager: op, apiVersion: batch/v1beta1}]`), nil},

@@ -31,7 +31,8 @@ type placement struct {
 // home is a node that takes pods.
 type home struct {
 	*corev1.Node
-	free []int64
+	// free is its room now, and drained its room with only the pods that never move.
+	free, drained []int64
 }
 
 // amount is how much of one resource a pod asks for, in thousandths.
@@ -46,6 +47,8 @@ type shape struct {
 	Labels      map[string]string
 	Required    []*corev1.NodeSelector
 	Tolerations []corev1.Toleration
+	// Alone asks for room on nodes that have been drained themselves.
+	Alone bool
 }
 
 func newPlacement(nodes []corev1.Node, pods []corev1.Pod, volumes volumesByClaim) *placement {
@@ -63,23 +66,27 @@ func newPlacement(nodes []corev1.Node, pods []corev1.Pod, volumes volumesByClaim
 		if !open(&nodes[i]) {
 			continue
 		}
-		h := &home{&nodes[i], make([]int64, len(p.columns))}
+		h := &home{Node: &nodes[i], free: make([]int64, len(p.columns))}
 		for name, quantity := range h.Status.Allocatable {
 			h.free[p.columns[name]] = quantity.MilliValue()
 		}
-		byName[h.Name] = h
+		h.drained, byName[h.Name] = slices.Clone(h.free), h
 		p.nodes.add(h)
 	}
 	for i := range pods {
 		if h := byName[pods[i].Spec.NodeName]; h != nil && !kube.Finished(&pods[i]) && pods[i].DeletionTimestamp == nil {
-			take(h.free, p.requests(&pods[i]))
+			requests := p.requests(&pods[i])
+			take(h.free, requests)
+			if !kube.Moves(&pods[i]) {
+				take(h.drained, requests)
+			}
 		}
 	}
 	return p
 }
 
 // stranded returns those of one node's pods that find no place on the others. It is certain
-// of a pod that no other node could take even if it were the only one to move.
+// of a pod that no other node could take even after a drain of its own.
 func (p *placement) stranded(pods []*corev1.Pod) (likely, certain []*corev1.Pod) {
 	left := map[*home][]int64{}
 pods:
@@ -100,6 +107,7 @@ pods:
 			}
 		}
 		likely = append(likely, pod)
+		s.Alone = true
 		// A pod with priority can make room by preempting others.
 		if schedulinghelper.PodPriority(pod) > 0 {
 			s.Requests = nil
@@ -139,7 +147,7 @@ func (p *placement) requests(pod *corev1.Pod) []amount {
 	return amounts
 }
 
-// homesFor returns up to enoughHomes nodes that could take one pod of this shape now.
+// homesFor returns up to enoughHomes nodes that could take one pod of this shape.
 func (p *placement) homesFor(s shape) []*home {
 	key, _ := json.Marshal(s)
 	homes, known := p.homes[string(key)]
@@ -158,7 +166,11 @@ func (p *placement) homesFor(s shape) []*home {
 			matches, _ := selector.Match(h.Node)
 			return !matches
 		}
-		if fits(h.free, s.Requests) && tolerates(s.Tolerations, h.Node) && byLabel.Matches(labels.Set(h.Labels)) && !slices.ContainsFunc(required, misses) {
+		room := h.free
+		if s.Alone {
+			room = h.drained
+		}
+		if fits(room, s.Requests) && tolerates(s.Tolerations, h.Node) && byLabel.Matches(labels.Set(h.Labels)) && !slices.ContainsFunc(required, misses) {
 			if homes = append(homes, h); len(homes) == enoughHomes {
 				break
 			}

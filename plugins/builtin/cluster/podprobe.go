@@ -146,6 +146,8 @@ func (p networkProbe) start(ctx context.Context, node string) (pod *corev1.Pod, 
 		// The address and the reset come from the pod's sandbox, so it does not matter whether the node has the image.
 		pod.Spec.Containers[0].ImagePullPolicy = corev1.PullNever
 	}
+	// Whatever the image does, the sandbox stays up, so only the kubelet can end the pod.
+	pod.Spec.RestartPolicy = corev1.RestartPolicyAlways
 	name := pod.Name
 	remove = func() { probe.Remove(ctx, pods.Delete, name) }
 	if pod, err = pods.Create(ctx, pod, metav1.CreateOptions{}); err != nil {
@@ -156,7 +158,7 @@ func (p networkProbe) start(ctx context.Context, node string) (pod *corev1.Pod, 
 	go p.watchForTrouble(waiting, pod, giveUp)
 	pod, err = await(waiting, pods.Watch, pod, func(pod *corev1.Pod) bool { return pod.Status.PodIP != "" || kube.Finished(pod) })
 	if err == nil && kube.Finished(pod) {
-		err = noAddress("the pod ended: " + cmp.Or(pod.Status.Message, "its image must keep running"))
+		err = noAddress("the kubelet refused it: " + pod.Status.Message)
 	}
 	return pod, remove, err
 }

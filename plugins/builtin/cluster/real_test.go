@@ -137,7 +137,7 @@ func (c realCluster) removedAPIs(t *testing.T) {
 	wantPreflight(t, c.Cluster, "removed-apis")
 
 	c.create(t, fromYAML(`{apiVersion: networking.k8s.io/v1beta1, kind: ServiceCIDR, metadata: {name: extra}, spec: {cidrs: [127.97.0.0/24]}}`))
-	c.create(t, newRelease("shop/app", "deployed", "{apiVersion: policy/v1beta1, kind: PodDisruptionBudget}"))
+	c.create(t, newRelease("deployed", "{apiVersion: policy/v1beta1, kind: PodDisruptionBudget}"))
 	c.create(t, fromYAML(`{apiVersion: apiregistration.k8s.io/v1, kind: APIService, metadata: {name: v1.dead.example.com},
   spec: {group: dead.example.com, version: v1, groupPriorityMinimum: 1, versionPriority: 1, insecureSkipTLSVerify: true, service: {namespace: shop, name: gone}}}`))
 	atAnyTarget := []string{"warn helm/shop/app: use policy/v1)", "warn dead.example.com/v1: does not answer"}
