@@ -1,0 +1,68 @@
+//go:build lab
+
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/upgraded/upgraded/test/lab"
+)
+
+func TestBadInputChangesNothing(t *testing.T) {
+	c := boot(t, lab.Options{Version: lab.EarlyPatch, Spares: 1, Offer: []string{lab.Current, lab.NextMinor}})
+	c.observe()
+	original, err := os.ReadFile(c.Inventory())
+	if err != nil {
+		t.Fatal(err)
+	}
+	inventory := string(original)
+	withWorkers := func(hosts ...string) string {
+		added := "[workers]\n"
+		for _, host := range hosts {
+			added += host + " ansible_host=" + lab.Address(host) + "\n"
+		}
+		return strings.Replace(inventory, "[workers]\n", added, 1)
+	}
+
+	for _, test := range []struct {
+		name, inventory, to string
+		// wants are regular expressions, each of which the output must match.
+		wants []string
+	}{
+		{
+			"unknown host key", strings.Replace(inventory, c.KnownHosts(), writeTemp(t, "known_hosts", ""), 1), lab.NextMinor,
+			[]string{"cp1", "host key", "ssh-keyscan|known_hosts"},
+		},
+		{
+			"refused sudo", strings.Replace(inventory, "\nw1 ", "\nw1 ansible_user=guest ", 1), lab.NextMinor,
+			[]string{"w1", "sudo"},
+		},
+		{"version that does not exist", inventory, "1.34.99", []string{`1\.34\.99`, lab.NextMinor}},
+		{"downgrade", inventory, lab.Current, []string{"downgrade", lab.Current}},
+		{"host that is no Node", withWorkers("spare1"), lab.NextMinor, []string{"spare1", "no Node"}},
+		{"two unreachable hosts", withWorkers("w8", "w9"), lab.NextMinor, []string{"w8", "w9"}},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			own := *c
+			own.t = t
+			refused := own.upgraded("start", "--inventory", writeTemp(t, "hosts.ini", test.inventory), "--to", test.to, "--yes", "--on-halt=exit")
+			refused.expectExit(2)
+			for _, want := range test.wants {
+				refused.waitOutput(want)
+			}
+		})
+	}
+	c.assertUnchanged()
+}
+
+func writeTemp(t *testing.T, name, content string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), name)
+	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
