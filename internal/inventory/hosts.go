@@ -2,6 +2,7 @@ package inventory
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -124,6 +125,17 @@ func (s *settings) get(names ...string) (string, value) {
 	return "", value{}
 }
 
+func (s *settings) secret(names []string) Secret {
+	text, source := s.get(names...)
+	var missing undefinedError
+	if source.node != nil && errors.As(s.err, &missing) {
+		// The name may be part of a password that only looks like a template.
+		s.err = errors.New(strings.Replace(s.err.Error(), strconv.Quote(string(missing)), "a variable that it uses", 1))
+	}
+	// A value that was encrypted with echo ends in a newline, which no prompt would take as part of it.
+	return NewSecret(strings.TrimRight(text, "\n"))
+}
+
 func (s *settings) check(ok bool, source value, format string, args ...any) {
 	if !ok && s.err == nil {
 		s.err = source.at().errorf(format, args...)
@@ -133,6 +145,9 @@ func (s *settings) check(ok bool, source value, format string, args ...any) {
 func (l *loader) describe(machine *machine) (Host, error) {
 	if !plainName.MatchString(machine.name) {
 		return Host{}, machine.mention.errorf("%q is no host name; use letters, digits, dots, dashes and underscores", machine.name)
+	}
+	if strings.Count(machine.name, ":") == 1 {
+		return Host{}, machine.mention.errorf("what follows the colon in %q is no port; put a number there", machine.name)
 	}
 	s := l.settingsOf(machine)
 	if s.err != nil {
@@ -156,10 +171,7 @@ func (l *loader) describe(machine *machine) (Host, error) {
 	s.check(!strings.ContainsAny(host.User, " \t\n"), source,
 		"the user of %s has a space; correct ansible_user, and in a :vars section put a comment on a line of its own", host.Name)
 	host.KeyFile, _ = s.get(keyFileVariables...)
-	password, _ := s.get(passwordVariables...)
-	becomePassword, _ := s.get(becomePasswordVariables...)
-	// A value that was encrypted with echo ends in a newline, which no prompt would take as part of it.
-	host.Password, host.BecomePassword = NewSecret(strings.TrimRight(password, "\n")), NewSecret(strings.TrimRight(becomePassword, "\n"))
+	host.Password, host.BecomePassword = s.secret(passwordVariables), s.secret(becomePasswordVariables)
 
 	for _, name := range []string{"ansible_ssh_args", "ansible_ssh_common_args", "ansible_ssh_extra_args"} {
 		text, source := s.get(name)

@@ -20,8 +20,10 @@ const (
 	maxHosts    = 200_000
 	maxNesting  = 64
 	// maxEntries bounds all that ranges, aliases and nested groups multiply out to.
-	maxEntries = 10_000_000
+	maxEntries = 5_000_000
 )
+
+const stdinName = "standard input"
 
 // loader holds what has been read so far.
 type loader struct {
@@ -63,6 +65,9 @@ func Load(path string, options Options) (*Inventory, error) {
 	}
 	inventory, err := l.inventory()
 	if err == nil && len(inventory.Hosts) == 0 {
+		if path == "-" {
+			path = stdinName
+		}
 		return nil, fmt.Errorf("%s: none of its %d hosts has a role; list them in groups named control_plane and workers", path, len(l.hosts))
 	}
 	return inventory, err
@@ -73,11 +78,11 @@ func (l *loader) readSource(path string) error {
 		if l.options.Stdin == nil {
 			return errors.New("the inventory cannot be read from standard input here; save it to a file")
 		}
-		text, err := l.readText("standard input", l.options.Stdin)
+		text, err := l.readText(stdinName, l.options.Stdin)
 		if err != nil {
 			return err
 		}
-		return l.parse("standard input", text)
+		return l.parse(stdinName, text)
 	}
 	info, err := os.Stat(path)
 	if err != nil {

@@ -18,6 +18,13 @@ var (
 	errTooLong  = fmt.Errorf("it renders to more than %d KiB", maxRendered>>10)
 )
 
+// undefinedError is the name of a variable or key.
+type undefinedError string
+
+func (e undefinedError) Error() string {
+	return fmt.Sprintf("%q is not set in the inventory, group_vars or host_vars", string(e))
+}
+
 // scope is the variables of one host, as a template sees them.
 type scope struct {
 	*loader
@@ -108,7 +115,7 @@ func (s scope) variable(name string) operand {
 func (o operand) text() (string, error) {
 	switch {
 	case o.undefined != "":
-		return "", fmt.Errorf("%q is not set in the inventory, group_vars or host_vars", o.undefined)
+		return "", undefinedError(o.undefined)
 	case o.table != "":
 		return "", errTemplate
 	}
@@ -121,6 +128,8 @@ func (o operand) index(key string) (operand, error) {
 	switch {
 	case o.undefined != "":
 		return o, nil
+	case key == "":
+		return o, errTemplate
 	case o.table == "host":
 		return s.variable(key), nil
 	case o.table == "hostvars":

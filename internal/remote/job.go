@@ -149,6 +149,9 @@ func (c *call) follow(ctx context.Context) error {
 		case errors.Is(err, ErrConnection), errors.As(err, &exit) && exit.Status > 128:
 			lastBreak = err
 			c.lost(c.host.describe(c.job.Name, err))
+		case errors.As(err, &exit):
+			// This is no verdict of the job's, so it must not look like one.
+			return fmt.Errorf("start or follow the job: %s", strings.TrimSpace(exit.Tail))
 		default:
 			return err
 		}

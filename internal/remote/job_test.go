@@ -233,6 +233,10 @@ func TestAJobThatCannotStartSaysWhy(t *testing.T) {
 	s := newServer(t)
 	s.write("no-systemd", "")
 	wantError(t, s.host().Change(t.Context(), job("a", ":"), Follower{}), nil, "systemd did not start the job: Failed to connect to bus")
+	check(os.Remove(s.file("jobs/submit.lock")))
+	check(os.Mkdir(s.file("jobs/submit.lock"), 0o700))
+	_, err := s.host().Settle(t.Context(), Follower{})
+	wantError(t, err, nil, "start or follow the job", "submit.lock")
 	s.write("sudo", "stranger")
 	wantError(t, s.host().Change(t.Context(), job("a", ":"), Follower{}), ErrAccess, "sudoers")
 }
