@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/upgraded/upgraded/internal/probe"
 	"github.com/upgraded/upgraded/plugins/finding"
 )
 
@@ -47,9 +48,10 @@ func PodReady(pod *corev1.Pod) bool {
 // Loss is something that evicting a pod destroys, named as its waiver is.
 type Loss struct{ Check, Subject string }
 
-// Losses lists what a drain would destroy with the pod. A pod that is already being deleted has nothing left to save.
+// Losses lists what a drain would destroy with the pod.
+// A pod that is already being deleted, or is a probe of our own, has nothing to save.
 func Losses(pod *corev1.Pod) []Loss {
-	if !Moves(pod) || pod.DeletionTimestamp != nil {
+	if !Moves(pod) || pod.DeletionTimestamp != nil || probe.Is(pod) {
 		return nil
 	}
 	var losses []Loss
@@ -81,4 +83,17 @@ func Workload(pod *corev1.Pod) string {
 		}
 	}
 	return pod.Namespace + "/" + name
+}
+
+// Owner is a workload with its kind, such as "Deployment shop/cart". It is empty for a pod without a controller.
+func Owner(pod *corev1.Pod) string {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	if owner == nil {
+		return ""
+	}
+	kind, workload := owner.Kind, Workload(pod)
+	if kind == "ReplicaSet" && !strings.HasSuffix(workload, "/"+owner.Name) {
+		kind = "Deployment"
+	}
+	return kind + " " + workload
 }

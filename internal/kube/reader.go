@@ -1,0 +1,119 @@
+package kube
+
+import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// Reader looks objects up in a View. They are trimmed (see trim.go) and shared: never modify one.
+// A changed object is a new pointer. Lists are sorted by namespace and name.
+type Reader struct {
+	view     *View
+	follower *Follower
+}
+
+// Budget is a PodDisruptionBudget with its selector parsed.
+type Budget struct {
+	policyv1.PodDisruptionBudget
+	selector labels.Selector
+}
+
+// Room is how many ready pods the budget lets go now. The API server honours no status that trails the spec.
+func (b *Budget) Room() int {
+	if b.Status.ObservedGeneration < b.Generation {
+		return 0
+	}
+	return max(0, int(b.Status.DisruptionsAllowed))
+}
+
+// Node returns nil if there is no such Node.
+func (r Reader) Node(name string) *corev1.Node {
+	return first(read[*corev1.Node](r, topic{index: nodeByName, value: name}))
+}
+
+// Nodes returns every Node.
+func (r Reader) Nodes() []*corev1.Node { return read[*corev1.Node](r, topic{index: allNodes}) }
+
+// Pods returns every pod.
+func (r Reader) Pods() []*corev1.Pod { return read[*corev1.Pod](r, topic{index: allPods}) }
+
+// PodsOn returns the pods bound to node, or with "" those that wait for one.
+func (r Reader) PodsOn(node string) []*corev1.Pod {
+	return read[*corev1.Pod](r, topic{index: podsByNode, value: node})
+}
+
+// PodsOf returns the pods of a workload, named as by Owner.
+func (r Reader) PodsOf(owner string) []*corev1.Pod {
+	return read[*corev1.Pod](r, topic{index: podsByOwner, value: owner})
+}
+
+// Budget returns nil if there is no such budget.
+func (r Reader) Budget(namespace, name string) *Budget {
+	return first(read[*Budget](r, topic{budgetByName, namespace, name}))
+}
+
+// BudgetsOf returns the budgets that select the pod.
+func (r Reader) BudgetsOf(pod *corev1.Pod) []*Budget {
+	topics := []topic{{budgetsByLabel, pod.Namespace, ""}}
+	for key, value := range pod.Labels {
+		topics = append(topics, topic{budgetsByLabel, pod.Namespace, key + "=" + value})
+	}
+	return slices.DeleteFunc(read[*Budget](r, topics...), func(b *Budget) bool {
+		return !b.selector.Matches(labels.Set(pod.Labels))
+	})
+}
+
+func nodeTopics(node *corev1.Node) []topic { return []topic{{index: nodeByName, value: node.Name}} }
+
+func podTopics(pod *corev1.Pod) []topic {
+	return []topic{{index: podsByNode, value: pod.Spec.NodeName}, {index: podsByOwner, value: Owner(pod)}}
+}
+
+// budgetTopics files a budget under one label that it requires, so that a pod is compared with few budgets.
+// The label with the longest value is likely the most particular.
+func budgetTopics(budget *Budget) []topic {
+	label, length := "", -1
+	if selector := budget.Spec.Selector; selector != nil {
+		for key, value := range selector.MatchLabels {
+			if pair := key + "=" + value; cmp.Or(cmp.Compare(len(value), length), cmp.Compare(pair, label)) > 0 {
+				label, length = pair, len(value)
+			}
+		}
+	}
+	return []topic{{budgetByName, budget.Namespace, budget.Name}, {budgetsByLabel, budget.Namespace, label}}
+}
+
+func read[T interface {
+	runtime.Object
+	metav1.Object
+}](r Reader, topics ...topic) []T {
+	var objects []T
+	r.view.mu.Lock()
+	for _, t := range topics {
+		for _, object := range r.view.shelves[t] {
+			objects = append(objects, object.(T))
+		}
+		if r.follower != nil {
+			r.follower.topics[t] = struct{}{}
+			add(r.view.followers, t, r.follower, struct{}{})
+		}
+	}
+	r.view.mu.Unlock()
+	slices.SortFunc(objects, func(a, b T) int {
+		return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
+	})
+	return objects
+}
+
+func first[T any](objects []*T) *T {
+	if len(objects) == 0 {
+		return nil
+	}
+	return objects[0]
+}

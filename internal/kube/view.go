@@ -1,0 +1,216 @@
+package kube
+
+import (
+	"context"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes"
+)
+
+// View is a watched copy of the cluster's Nodes, Pods and PodDisruptionBudgets, shared by all steps.
+// It is empty until Sync is first called. It trails the cluster, so confirm with a direct read whatever must be true.
+type View struct {
+	Reader
+	feeds []*feed
+	life  context.Context
+	end   context.CancelFunc
+	start sync.Once
+	fed   sync.WaitGroup
+
+	mu        sync.Mutex
+	shelves   map[topic]map[name]runtime.Object
+	followers map[topic]map[*Follower]struct{}
+	// changed and statusChanged are nil while nobody waits on them.
+	changed, statusChanged chan struct{}
+}
+
+// name identifies an object within its kind.
+type name struct{ namespace, name string }
+
+// topic is a set of objects that can be read, and followed, together.
+type topic struct {
+	index            index
+	namespace, value string
+}
+
+type index uint8
+
+const (
+	allNodes index = iota
+	allPods
+	allBudgets
+	nodeByName
+	podsByNode
+	podsByOwner
+	budgetByName
+	budgetsByLabel
+)
+
+// NewView opens no connection.
+func NewView(api kubernetes.Interface) *View {
+	v := &View{
+		feeds:     feedsOf(api),
+		shelves:   map[topic]map[name]runtime.Object{},
+		followers: map[topic]map[*Follower]struct{}{},
+	}
+	v.view = v
+	v.life, v.end = context.WithCancel(context.Background())
+	return v
+}
+
+// Sync starts the view if need be, and returns once it has listed everything and its watches are open.
+// While the API is failing it returns that failure at once; the view goes on trying.
+func (v *View) Sync(ctx context.Context) error {
+	v.start.Do(func() {
+		for _, f := range v.feeds {
+			v.fed.Go(func() { f.run(v.life, v) })
+		}
+	})
+	for {
+		changed, err := v.status()
+		if changed == nil {
+			return err
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-v.life.Done():
+			return v.life.Err()
+		}
+	}
+}
+
+// status returns a channel to wait on while a feed is connecting.
+func (v *View) status() (changed <-chan struct{}, err error) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	for _, f := range v.feeds {
+		if f.err != nil {
+			return nil, f.err
+		}
+		if !f.live {
+			changed = await(&v.statusChanged)
+		}
+	}
+	return changed, nil
+}
+
+func (v *View) setStatus(f *feed, live bool, err error) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	f.live, f.err = live, err
+	announce(&v.statusChanged)
+}
+
+// Close stops the watches.
+func (v *View) Close() {
+	v.end()
+	v.fed.Wait()
+}
+
+// Changed is closed at the next change to any object. Take it before reading.
+// In a large cluster that is all the time, so a wait that concerns a few objects uses Follow.
+func (v *View) Changed() <-chan struct{} {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return await(&v.changed)
+}
+
+func await(signal *chan struct{}) <-chan struct{} {
+	if *signal == nil {
+		*signal = make(chan struct{})
+	}
+	return *signal
+}
+
+func announce(signal *chan struct{}) {
+	if *signal != nil {
+		close(*signal)
+		*signal = nil
+	}
+}
+
+// put stores an object, or with nil removes it, and wakes those who have read any set that it is or was in.
+func (v *View) put(f *feed, key name, object runtime.Object) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	if old := v.shelves[f.all][key]; old != nil {
+		for _, t := range append(f.topics(old), f.all) {
+			remove(v.shelves, t, key)
+			v.wake(t)
+		}
+	}
+	if object != nil {
+		for _, t := range append(f.topics(object), f.all) {
+			add(v.shelves, t, key, object)
+			v.wake(t)
+		}
+	}
+	announce(&v.changed)
+}
+
+// prune removes the objects that a fresh list lacks.
+func (v *View) prune(f *feed, listed map[name]bool) {
+	var gone []name
+	v.mu.Lock()
+	for key := range v.shelves[f.all] {
+		if !listed[key] {
+			gone = append(gone, key)
+		}
+	}
+	v.mu.Unlock()
+	for _, key := range gone {
+		v.put(f, key, nil)
+	}
+}
+
+func (v *View) wake(t topic) {
+	for follower := range v.followers[t] {
+		select {
+		case follower.changed <- struct{}{}:
+		default:
+		}
+	}
+}
+
+func add[K comparable, V any](sets map[topic]map[K]V, t topic, key K, value V) {
+	if sets[t] == nil {
+		sets[t] = map[K]V{}
+	}
+	sets[t][key] = value
+}
+
+func remove[K comparable, V any](sets map[topic]map[K]V, t topic, key K) {
+	if delete(sets[t], key); len(sets[t]) == 0 {
+		delete(sets, t)
+	}
+}
+
+// Follower reads a View and is told when anything that it has read changes, or would now read differently.
+type Follower struct {
+	Reader
+	changed chan struct{}
+	topics  map[topic]struct{}
+}
+
+// Follow returns a Follower that has read nothing yet. Stop it after use.
+func (v *View) Follow() *Follower {
+	f := &Follower{changed: make(chan struct{}, 1), topics: map[topic]struct{}{}}
+	f.Reader = Reader{view: v, follower: f}
+	return f
+}
+
+// Changed yields once for any number of changes since it last did.
+func (f *Follower) Changed() <-chan struct{} { return f.changed }
+
+// Stop forgets what has been read so far.
+func (f *Follower) Stop() {
+	f.view.mu.Lock()
+	defer f.view.mu.Unlock()
+	for t := range f.topics {
+		remove(f.view.followers, t, f)
+	}
+	clear(f.topics)
+}

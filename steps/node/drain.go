@@ -1,0 +1,301 @@
+package node
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	scheduling "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/klog/v2"
+
+	"github.com/upgraded/upgraded/internal/kube"
+	"github.com/upgraded/upgraded/plugins/finding"
+	"github.com/upgraded/upgraded/steps"
+)
+
+const (
+	// recheckEvery is how often a wait reads the API directly, in case a watch has gone silent.
+	recheckEvery = 10 * time.Second
+	// recheckUnseen replaces it while the view has not heard of a pod.
+	recheckUnseen = 500 * time.Millisecond
+	// slowCall is how long a read must take to suggest an outage.
+	slowCall = 3 * time.Second
+	// maxWaves is how many times new pods may turn up on the cordoned node. A scheduler that hears late explains one or two.
+	maxWaves = 5
+)
+
+// drain is one call of Drain.
+type drain struct {
+	*Cluster
+	watch steps.Watch
+	node  string
+	view  *kube.Follower
+
+	targets []*target
+	known   sets.Set[types.UID]
+	// spareReturners leaves new pods that ignore the cordon: evicting them again would never end.
+	spareReturners bool
+	sawReturner    bool
+	waves          int
+	// evictedFrom are the workloads that owe a replacement for a pod of this drain.
+	evictedFrom sets.Set[string]
+}
+
+// target is a pod that has to leave.
+type target struct {
+	pod *corev1.Pod
+	// seen says that the view has shown the pod, so that its absence there means something.
+	seen bool
+	// overdue is zero until the pod is being deleted, and then when waiting for it stops making sense.
+	overdue time.Time
+	// blocker is why the pod has not been evicted, and retryAt when to ask again if nothing changes.
+	blocker steps.Blocker
+	retryAt time.Time
+	// refusedBy is the state of the budget that last refused.
+	refusedBy *kube.Budget
+	// heldSince is when the pod was first kept back as its workload's last ready one.
+	heldSince time.Time
+}
+
+// Drain cordons the node, evicts its pods, and returns once a direct read shows them and their volumes gone.
+// On a node that is drained already it costs two requests.
+func (c *Cluster) Drain(ctx context.Context, watch steps.Watch, name string) error {
+	node, err := c.cordon(ctx, watch, name)
+	if err != nil {
+		return err
+	}
+	d := &drain{
+		Cluster: c, watch: watch, node: name, view: c.View.Follow(),
+		known: sets.New[types.UID](), evictedFrom: sets.New[string](),
+		spareReturners: metav1.HasAnnotation(node.ObjectMeta, drainedKey),
+	}
+	defer d.view.Stop()
+	defer func() { c.unclaim(d.known.UnsortedList()...) }()
+	staying, err := d.empty(ctx)
+	if err != nil {
+		return err
+	}
+	if len(d.known) > 0 {
+		node, _, err = c.amend(ctx, watch, "record the drain of", name, func(_ *corev1.Node, patch *nodePatch) {
+			if d.sawReturner {
+				patch.Metadata.Annotations[drainedKey] = new("true")
+			}
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return d.awaitDetach(ctx, node, staying)
+}
+
+// empty returns the pods that remain once no target does.
+func (d *drain) empty(ctx context.Context) ([]*corev1.Pod, error) {
+	for {
+		asked := time.Now()
+		pods, err := d.getPods(ctx, d.watch, d.node)
+		if err != nil {
+			return nil, err
+		}
+		d.excuseOutage(asked)
+		if err := d.adopt(pods); err != nil {
+			return nil, err
+		}
+		if len(d.targets) == 0 {
+			return pods, nil
+		}
+		// Only a read begun after the limit convicts a pod.
+		for _, t := range d.targets {
+			if !t.overdue.IsZero() && !asked.Before(t.overdue) {
+				return nil, new(d.terminating(t))
+			}
+		}
+		if err := d.advance(ctx); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// adopt makes the targets agree with a direct read.
+func (d *drain) adopt(pods []*corev1.Pod) error {
+	d.update(pods, func(*target) bool { return true })
+	var arrivals []*corev1.Pod
+	for _, pod := range pods {
+		if !holdsDrain(pod) || slices.ContainsFunc(d.targets, func(t *target) bool { return t.pod.UID == pod.UID }) {
+			continue
+		}
+		returner := ignoresCordon(pod)
+		if returner && d.spareReturners && !d.known.Has(pod.UID) {
+			continue
+		}
+		d.sawReturner = d.sawReturner || returner
+		arrivals = append(arrivals, pod)
+	}
+	d.spareReturners = true
+	if err := d.requireConsent(arrivals); err != nil {
+		return err
+	}
+	if i := slices.IndexFunc(arrivals, func(pod *corev1.Pod) bool { return !d.known.Has(pod.UID) }); i >= 0 {
+		if d.waves++; d.waves > maxWaves {
+			return &steps.Blocker{
+				Reason: steps.ReasonFailed,
+				Cause:  fmt.Sprintf("pods keep arriving on %s after its cordon, most recently %s", d.node, nameOf(arrivals[i])),
+				Remedy: "find what uncordons the node or places pods on it regardless, and stop that",
+			}
+		}
+	}
+	for _, pod := range arrivals {
+		d.known.Insert(pod.UID)
+		d.targets = append(d.targets, &target{pod: pod})
+	}
+	return nil
+}
+
+// update refreshes the targets from pods, and drops those that have left. trust says whose absence counts.
+func (d *drain) update(pods []*corev1.Pod, trust func(*target) bool) {
+	present := make(map[types.UID]*corev1.Pod, len(pods))
+	for _, pod := range pods {
+		present[pod.UID] = pod
+	}
+	d.targets = slices.DeleteFunc(d.targets, func(t *target) bool {
+		pod := present[t.pod.UID]
+		if pod != nil && holdsDrain(pod) {
+			t.pod = pod
+			return false
+		}
+		if pod == nil && !trust(t) {
+			return false
+		}
+		d.watch.Progress(fmt.Sprintf("pod %s has left %s", nameOf(t.pod), d.node))
+		return true
+	})
+}
+
+// advance evicts and waits on the view, until there is reason for another direct read.
+func (d *drain) advance(ctx context.Context) error {
+	for read := time.Now(); ; {
+		began := time.Now()
+		if err := d.syncView(ctx, d.watch); err != nil {
+			return err
+		}
+		d.excuseOutage(began)
+		pods := d.view.PodsOn(d.node)
+		d.update(pods, func(t *target) bool { return t.seen })
+		if len(d.targets) == 0 {
+			return nil
+		}
+		if err := d.evictDue(ctx); err != nil {
+			return err
+		}
+		recheck, wake := read.Add(recheckEvery), read.Add(recheckEvery)
+		for _, t := range d.targets {
+			if t.seen = t.seen || slices.Contains(pods, t.pod); !t.seen {
+				recheck = earliest(recheck, read.Add(recheckUnseen))
+			}
+			if t.overdue.IsZero() {
+				wake = earliest(wake, t.retryAt)
+			} else {
+				recheck = earliest(recheck, t.overdue)
+			}
+		}
+		d.watch.Waiting(d.mainBlocker())
+		if err := await(ctx, d.view.Changed(), time.Until(earliest(wake, recheck))); err != nil {
+			return fmt.Errorf("drain %s: %w", d.node, err)
+		}
+		if !time.Now().Before(recheck) {
+			return nil
+		}
+	}
+}
+
+// excuseOutage gives terminating pods the time that a call was held up: no kubelet can confirm anything while the API is down.
+func (d *drain) excuseOutage(began time.Time) {
+	lost := time.Since(began)
+	for _, t := range d.targets {
+		if lost > slowCall && !t.overdue.IsZero() {
+			t.overdue = t.overdue.Add(lost)
+		}
+	}
+}
+
+func earliest(a, b time.Time) time.Time {
+	if b.Before(a) {
+		return b
+	}
+	return a
+}
+
+// mainBlocker names what is most likely to last: a pod past its grace period, else one that cannot be evicted.
+func (d *drain) mainBlocker() steps.Blocker {
+	rank := func(t *target) int {
+		switch {
+		case t.overdue.IsZero():
+			return 1
+		case time.Until(t.overdue) <= pastGrace:
+			return 0
+		}
+		return 2
+	}
+	worst := slices.MinFunc(d.targets, func(a, b *target) int { return cmp.Compare(rank(a), rank(b)) })
+	blocker := worst.blocker
+	if !worst.overdue.IsZero() {
+		blocker = d.terminating(worst)
+	}
+	blocker.Cause = andOthers(blocker.Cause, len(d.targets))
+	return blocker
+}
+
+func (d *drain) requireConsent(pods []*corev1.Pod) error {
+	missing := sets.New[string]()
+	var cause string
+	for _, pod := range pods {
+		for _, loss := range kube.Losses(pod) {
+			if d.Waivers.Cover(loss.Check, loss.Subject) {
+				continue
+			}
+			harm := "would lose the data in its emptyDir"
+			if loss.Check == finding.BarePods {
+				harm = "has no controller, so nothing would recreate it"
+			}
+			cause = cmp.Or(cause, fmt.Sprintf("pod %s on %s %s", nameOf(pod), d.node, harm))
+			missing.Insert("--waive " + finding.Waiver(loss).String())
+		}
+	}
+	if len(missing) == 0 {
+		return nil
+	}
+	return &steps.Blocker{
+		Reason: steps.ReasonNeedsConsent,
+		Cause:  andOthers(cause, len(missing)),
+		Remedy: "move such pods yourself, or accept the loss by resuming with " + strings.Join(sets.List(missing), " "),
+	}
+}
+
+// holdsDrain reports whether the drain must wait for the pod. One whose containers have ended does no harm,
+// unless a finalizer keeps it: its controller may then never replace it.
+func holdsDrain(pod *corev1.Pod) bool {
+	return kube.Moves(pod) || pod.DeletionTimestamp != nil && len(pod.Finalizers) > 0 && !kube.OfDaemonSet(pod) && !kube.Mirror(pod)
+}
+
+// ignoresCordon reports whether the replacement of a directly read pod can come back to the cordoned node:
+// it tolerates the cordon, or its creator names the node and so bypasses the scheduler.
+func ignoresCordon(pod *corev1.Pod) bool {
+	if metav1.GetControllerOfNoCopy(pod) == nil {
+		return false
+	}
+	cordon := &corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
+	if scheduling.TolerationsTolerateTaint(klog.Background(), pod.Spec.Tolerations, cordon, false) {
+		return true
+	}
+	// A scheduler's binding leaves no trace among the managed fields.
+	return slices.ContainsFunc(pod.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:nodeName"`))
+	})
+}

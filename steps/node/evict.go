@@ -1,0 +1,196 @@
+package node
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/upgraded/upgraded/internal/kube"
+	"github.com/upgraded/upgraded/steps"
+)
+
+const (
+	evictAtOnce = 32
+	// pastGrace is how long a pod may outlast its grace period before the drain halts.
+	pastGrace = time.Minute
+	// budgetRetry is a safety net: an eviction is repeated as soon as the watch shows its budget open.
+	budgetRetry = 5 * time.Second
+	// Nothing can be watched for a webhook's change of mind, or for the API's return.
+	denialRetry  = time.Second
+	failureRetry = 200 * time.Millisecond
+)
+
+// evictDue asks for every eviction that could succeed now. Pods under one budget go in turn:
+// the API server makes concurrent ones conflict, and the loser sleeps for half a second.
+func (d *drain) evictDue(ctx context.Context) error {
+	queues := map[*kube.Budget][]*target{}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(evictAtOnce)
+	var free []*target
+	for _, t := range d.targets {
+		if t.overdue.IsZero() && t.pod.DeletionTimestamp != nil {
+			d.expectExit(t)
+		}
+		if !t.overdue.IsZero() {
+			continue
+		}
+		var budget *kube.Budget
+		if budgets := d.view.BudgetsOf(t.pod); len(budgets) > 0 {
+			budget = budgets[0]
+		}
+		// An unready pod may be let through a closed budget, so any change is worth a try.
+		opened := t.refusedBy != nil && t.refusedBy != budget && (budget == nil || budget.Room() > 0 || !kube.PodReady(t.pod))
+		due := opened || !time.Now().Before(t.retryAt)
+		switch {
+		case budget != nil && due:
+			queues[budget] = append(queues[budget], t)
+		case budget == nil && (due || t.blocker.Reason == steps.ReasonWorkloads) && d.claim(t):
+			free = append(free, t)
+		}
+	}
+	for _, t := range free {
+		group.Go(func() error { return d.evict(ctx, t, nil) })
+	}
+	for budget, queue := range queues {
+		group.Go(func() error { return d.evictInTurn(ctx, queue, budget) })
+	}
+	err := group.Wait()
+	for _, t := range free {
+		if t.overdue.IsZero() {
+			d.unclaim(t.pod.UID)
+		}
+	}
+	return err
+}
+
+func (d *drain) evictInTurn(ctx context.Context, queue []*target, budget *kube.Budget) error {
+	closed := false
+	for _, t := range queue {
+		ready := kube.PodReady(t.pod)
+		if closed && ready {
+			d.refuse(t, budget, nil)
+			continue
+		}
+		if err := d.evict(ctx, t, budget); err != nil {
+			return err
+		}
+		closed = closed || ready && t.refusedBy != nil
+	}
+	return nil
+}
+
+// evict makes one attempt, and records its outcome in t. budget is the pod's, as far as the view knows.
+func (d *drain) evict(ctx context.Context, t *target, budget *kube.Budget) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	// No grace period is sent, so the pod's own applies. The UID spares a successor of the same name.
+	err := d.API.CoreV1().Pods(t.pod.Namespace).EvictV1(ctx, &policyv1.Eviction{
+		ObjectMeta:    metav1.ObjectMeta{Namespace: t.pod.Namespace, Name: t.pod.Name},
+		DeleteOptions: &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: new(t.pod.UID)}},
+	})
+	t.refusedBy = nil
+	switch {
+	case err == nil:
+		d.watch.Progress("evicted " + nameOf(t.pod))
+		d.expectExit(t)
+	case apierrors.HasStatusCause(err, policyv1.DisruptionBudgetCause), strings.Contains(err.Error(), "disruption budget"):
+		d.refuse(t, budget, err)
+	case strings.Contains(err.Error(), "more than one PodDisruptionBudget"):
+		var names []string
+		for _, budget := range d.view.BudgetsOf(t.pod) {
+			names = append(names, nameOf(budget))
+		}
+		return &steps.Blocker{
+			Reason: steps.ReasonEvictionDenied,
+			Cause:  fmt.Sprintf("pod %s cannot be evicted, because more than one budget selects it: %s", nameOf(t.pod), strings.Join(names, ", ")),
+			Remedy: "narrow or delete budgets until only one selects the pod",
+		}
+	case transient(err) && !strings.Contains(err.Error(), "webhook"), apierrors.IsNotFound(err):
+		// Not found and conflict mean that the pod has gone, which the next read shows.
+		t.blocker, t.retryAt = apiUnavailable(fmt.Errorf("evict %s: %w", nameOf(t.pod), err)), time.Now().Add(failureRetry)
+	default:
+		t.retryAt = time.Now().Add(denialRetry)
+		t.blocker = steps.Blocker{
+			Reason: steps.ReasonEvictionDenied,
+			Cause:  fmt.Sprintf("the eviction of pod %s is denied: %v", nameOf(t.pod), err),
+			Remedy: "repair or satisfy what denies it, or move the pod by its own operator's procedure",
+		}
+	}
+	return nil
+}
+
+func (d *drain) refuse(t *target, budget *kube.Budget, err error) {
+	t.refusedBy, t.retryAt = budget, time.Now().Add(budgetRetry)
+	t.blocker = steps.Blocker{
+		Reason: steps.ReasonBudgetClosed,
+		Remedy: "make the budget's other pods ready, add replicas, or relax the budget",
+	}
+	if budget == nil {
+		t.blocker.Cause = fmt.Sprintf("pod %s: %v", nameOf(t.pod), err)
+		t.retryAt = time.Now().Add(failureRetry)
+		return
+	}
+	t.blocker.Cause = fmt.Sprintf("pod %s is held by %s", nameOf(t.pod), describeBudget(&budget.PodDisruptionBudget))
+}
+
+func describeBudget(budget *policyv1.PodDisruptionBudget) string {
+	status := budget.Status
+	text := fmt.Sprintf("budget %s: %d of %d pods are healthy, and it needs %d", nameOf(budget), status.CurrentHealthy, status.ExpectedPods, status.DesiredHealthy)
+	if status.ObservedGeneration < budget.Generation {
+		text += "; the controller manager has not yet seen its latest change"
+	}
+	return text
+}
+
+// expectExit starts the pod's grace period on our own clock, which need not agree with the API server's.
+func (d *drain) expectExit(t *target) {
+	grace := corev1.DefaultTerminationGracePeriodSeconds * time.Second
+	for _, seconds := range []*int64{t.pod.Spec.TerminationGracePeriodSeconds, t.pod.DeletionGracePeriodSeconds} {
+		if seconds != nil {
+			grace = time.Duration(min(*seconds, maxGraceSeconds)) * time.Second
+		}
+	}
+	t.overdue = time.Now().Add(grace + pastGrace)
+	d.watch.Allow(grace, "grace period of pod "+nameOf(t.pod))
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.evictedFrom.Insert(kube.Owner(t.pod))
+}
+
+// maxGraceSeconds, a year, keeps a grace period that means "for ever" from overflowing a Duration.
+const maxGraceSeconds = 365 * 24 * 60 * 60
+
+// terminating says why a pod that is being deleted is still there.
+func (d *drain) terminating(t *target) steps.Blocker {
+	pod := t.pod
+	// The kubelet confirms by deleting the pod again, with no grace.
+	stopped := kube.Finished(pod) || pod.DeletionTimestamp != nil && (pod.DeletionGracePeriodSeconds == nil || *pod.DeletionGracePeriodSeconds == 0)
+	finalizers := strings.Join(slices.Sorted(slices.Values(pod.Finalizers)), ", ")
+	if stopped && finalizers != "" {
+		return steps.Blocker{
+			Reason: steps.ReasonFinalizer,
+			Cause:  fmt.Sprintf("pod %s is held by finalizer %s", nameOf(pod), finalizers),
+			Remedy: fmt.Sprintf("repair the controller that owns the finalizer; if it is gone for good, remove the finalizer with `kubectl -n %s edit pod %s`", pod.Namespace, pod.Name),
+		}
+	}
+	cause := fmt.Sprintf("pod %s is Terminating", nameOf(pod))
+	if time.Until(t.overdue) <= pastGrace {
+		cause += fmt.Sprintf(" past its grace period, and the kubelet on %s has not confirmed that it stopped", d.node)
+	}
+	if finalizers != "" {
+		cause += "; it also has finalizer " + finalizers
+	}
+	return steps.Blocker{
+		Reason: steps.ReasonPodTerminating,
+		Cause:  cause,
+		Remedy: fmt.Sprintf("on %s, check `systemctl status kubelet` and `crictl ps`; do not force the deletion, which leaves the pod's processes running", d.node),
+	}
+}

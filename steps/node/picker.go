@@ -1,0 +1,163 @@
+package node
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/upgraded/upgraded/internal/kube"
+	"github.com/upgraded/upgraded/internal/schedule"
+	"github.com/upgraded/upgraded/steps"
+)
+
+const (
+	// pickTimeout bounds the wait for the view. Without it, nodes go one at a time.
+	pickTimeout = 2 * time.Second
+	// summaryLife bounds how long a new or deleted budget goes unnoticed on a node whose pods do not change.
+	summaryLife = 30 * time.Second
+)
+
+// Picker chooses workers that can drain beside those in flight.
+func (c *Cluster) Picker() steps.Picker {
+	return &picker{view: c.View, summaries: map[string]*summary{}}
+}
+
+type picker struct {
+	view *kube.View
+
+	mu sync.Mutex
+	// summaries spare reading every pod of the cluster at every choice.
+	summaries map[string]*summary
+	// alone is the last node chosen to go by itself.
+	alone string
+}
+
+type summary struct {
+	node  *schedule.Node
+	reads *kube.Follower
+	made  time.Time
+}
+
+func (p *picker) Pick(ctx context.Context, waiting, inFlight []string) string {
+	ctx, cancel := context.WithTimeout(ctx, pickTimeout)
+	defer cancel()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if slices.Contains(inFlight, p.alone) || p.view.Sync(ctx) != nil {
+		return ""
+	}
+	name, alone := schedule.Pick(p, waiting, inFlight)
+	if alone {
+		p.alone = name
+	}
+	return name
+}
+
+func (p *picker) NodeNames() []string {
+	var names []string
+	for _, node := range p.view.Nodes() {
+		names = append(names, node.Name)
+	}
+	return names
+}
+
+func (p *picker) Budget(name string) schedule.Budget {
+	namespace, name, _ := strings.Cut(name, "/")
+	budget := p.view.Budget(namespace, name)
+	if budget == nil {
+		return schedule.Budget{Room: schedule.Unlimited}
+	}
+	return schedule.Budget{Room: budget.Room(), Shut: budget.Room() == 0 && budget.Status.DesiredHealthy >= budget.Status.ExpectedPods}
+}
+
+func (p *picker) Node(name string) *schedule.Node {
+	s := p.summaries[name]
+	if s == nil {
+		s = &summary{reads: p.view.Follow()}
+		p.summaries[name] = s
+	}
+	select {
+	case <-s.reads.Changed():
+	default:
+		if s.node != nil && time.Since(s.made) < summaryLife {
+			return s.node
+		}
+	}
+	s.node, s.made = p.summarize(s.reads.Node(name), s.reads.PodsOn(name)), time.Now()
+	return s.node
+}
+
+func (p *picker) summarize(node *corev1.Node, pods []*corev1.Pod) *schedule.Node {
+	s := &schedule.Node{Budgets: map[string]schedule.Share{}}
+	if node == nil {
+		return s
+	}
+	s.Zone = node.Labels[corev1.LabelTopologyZone]
+	s.Open = !node.Spec.Unschedulable && readyCondition(node).Status == corev1.ConditionTrue
+	var taints []string
+	for _, taint := range node.Spec.Taints {
+		// Kubernetes' own taints come and go with cordons and conditions.
+		if taint.Effect != corev1.TaintEffectPreferNoSchedule && !strings.HasPrefix(taint.Key, "node.kubernetes.io/") {
+			taints = append(taints, taint.ToString())
+		}
+	}
+	slices.Sort(taints)
+	s.Pool = strings.Join(taints, ",")
+	s.Free = resourcesOf(node.Status.Allocatable)
+	for _, pod := range pods {
+		if kube.Finished(pod) {
+			continue
+		}
+		var requests schedule.Resources
+		if pod.Spec.Resources != nil {
+			requests = resourcesOf(pod.Spec.Resources.Requests)
+		}
+		requests[schedule.Pods] = 1
+		s.Free = s.Free.Minus(requests)
+		if !kube.Moves(pod) || pod.DeletionTimestamp != nil {
+			continue
+		}
+		s.Load, s.Largest = s.Load.Plus(requests), s.Largest.Max(requests)
+		for _, budget := range p.view.BudgetsOf(pod) {
+			share := s.Budgets[nameOf(budget)]
+			s.Budgets[nameOf(budget)] = schedule.Share{Pods: share.Pods + 1, Picky: share.Picky || picky(pod)}
+		}
+	}
+	return s
+}
+
+func resourcesOf(list corev1.ResourceList) schedule.Resources {
+	return schedule.Resources{schedule.CPU: list.Cpu().MilliValue(), schedule.Memory: list.Memory().Value(), schedule.Pods: list.Pods().Value()}
+}
+
+// picky reports whether free CPU and memory elsewhere do not prove that a pod of the view can be replaced.
+func picky(pod *corev1.Pod) bool {
+	spec := &pod.Spec
+	for key := range spec.NodeSelector {
+		if key != corev1.LabelOSStable {
+			return true
+		}
+	}
+	if spec.Resources != nil {
+		for name := range spec.Resources.Requests {
+			if name != corev1.ResourceCPU && name != corev1.ResourceMemory && name != corev1.ResourceEphemeralStorage {
+				return true
+			}
+		}
+	}
+	if a := spec.Affinity; a != nil && (a.NodeAffinity != nil && a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution != nil ||
+		a.PodAffinity != nil && len(a.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0 ||
+		a.PodAntiAffinity != nil && len(a.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0) {
+		return true
+	}
+	hostPort := func(port corev1.ContainerPort) bool { return port.HostPort != 0 }
+	return slices.ContainsFunc(spec.Containers, func(c corev1.Container) bool { return slices.ContainsFunc(c.Ports, hostPort) }) ||
+		slices.ContainsFunc(spec.Volumes, func(v corev1.Volume) bool { return v.PersistentVolumeClaim != nil }) ||
+		slices.ContainsFunc(spec.TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool {
+			return c.WhenUnsatisfiable == corev1.DoNotSchedule
+		})
+}

@@ -1,0 +1,186 @@
+package node
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/upgraded/upgraded/internal/kube"
+	"github.com/upgraded/upgraded/steps"
+)
+
+// WorkloadsCheck is the waiver, with a subject of namespace/name, that stops the waits for a workload.
+const WorkloadsCheck = "workloads"
+
+// scalePoll is how often a workload that falls short is asked whether it has been scaled down or deleted.
+const scalePoll = 2 * time.Second
+
+// Baseline is the health of the workloads before the run. The zero Baseline excuses nothing and awaits no workload.
+type Baseline struct {
+	// Workloads is keyed as by kube.Owner.
+	Workloads map[string]Health `json:"workloads,omitempty"`
+}
+
+// Health counts a workload's pods.
+type Health struct {
+	Ready   int `json:"ready,omitempty"`
+	Unready int `json:"unready,omitempty"`
+	// UnreadyOn names the nodes of a DaemonSet's unready pods.
+	UnreadyOn []string `json:"unreadyOn,omitempty"`
+}
+
+// excuses reports whether an unready DaemonSet pod is no business of the run: it was so before, or has been deployed since.
+func (b Baseline) excuses(pod *corev1.Pod) bool {
+	health, known := b.Workloads[kube.Owner(pod)]
+	return len(b.Workloads) > 0 && !known || slices.Contains(health.UnreadyOn, pod.Spec.NodeName)
+}
+
+// TakeBaseline counts the pods of every workload that keeps a number of them running. It fails if the API does.
+func (c *Cluster) TakeBaseline(ctx context.Context) (Baseline, error) {
+	if err := c.View.Sync(ctx); err != nil {
+		return Baseline{}, fmt.Errorf("record the workloads' health: %w", err)
+	}
+	workloads := map[string]Health{}
+	for _, pod := range c.View.Pods() {
+		owner := kube.Owner(pod)
+		if kind, _, _ := strings.Cut(owner, " "); desiredOf[kind] == nil || kube.Finished(pod) || pod.DeletionTimestamp != nil {
+			continue
+		}
+		health := workloads[owner]
+		if kube.PodReady(pod) {
+			health.Ready++
+		} else {
+			health.Unready++
+			if kube.OfDaemonSet(pod) {
+				health.UnreadyOn = append(health.UnreadyOn, pod.Spec.NodeName)
+			}
+		}
+		workloads[owner] = health
+	}
+	return Baseline{Workloads: workloads}, nil
+}
+
+// AwaitWorkloads returns once every workload has as many ready pods as in the baseline, or as it now wants.
+// It counts pods, because a workload's own status stands still while the controller manager has no leader.
+func (c *Cluster) AwaitWorkloads(ctx context.Context, watch steps.Watch) error {
+	for _, owner := range slices.Sorted(maps.Keys(c.Baseline.Workloads)) {
+		if err := c.awaitWorkload(ctx, watch, owner); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *Cluster) awaitWorkload(ctx context.Context, watch steps.Watch, owner string) error {
+	was := c.Baseline.Workloads[owner]
+	_, subject, _ := strings.Cut(owner, " ")
+	if c.Waivers.Cover(WorkloadsCheck, subject) {
+		return nil
+	}
+	view, seen := c.View.Follow(), restarts{}
+	defer view.Stop()
+	var asked time.Time
+	for need, best := was.Ready, -1; ; {
+		if err := c.syncView(ctx, watch); err != nil {
+			return err
+		}
+		pods := view.PodsOf(owner)
+		all := len(pods)
+		unready := slices.DeleteFunc(pods, kube.PodReady)
+		ready := all - len(unready)
+		if best >= 0 && ready > best {
+			watch.Progress(fmt.Sprintf("%s has %d of %d pods ready", owner, ready, need))
+		}
+		best = max(best, ready)
+		if ready < need && time.Since(asked) >= scalePoll {
+			desired, err := c.desired(ctx, watch, owner)
+			if err != nil {
+				return err
+			}
+			need, asked = min(was.Ready, desired-was.Unready), time.Now()
+		}
+		if ready >= need {
+			return nil
+		}
+		blocker, certain := seen.judgeWorkload(owner, unready)
+		blocker.Cause = fmt.Sprintf("%s has %d ready pods and needs %d: %s", owner, ready, need, blocker.Cause)
+		blocker.Remedy += orWaive(subject)
+		// With an old fault, the crashing pod may be the one that always crashed.
+		if certain && was.Unready == 0 {
+			return &blocker
+		}
+		watch.Waiting(blocker)
+		if err := await(ctx, view.Changed(), scalePoll); err != nil {
+			return fmt.Errorf("wait for %s: %w", owner, err)
+		}
+	}
+}
+
+// judgeWorkload explains the worst of a workload's unready pods.
+func (r restarts) judgeWorkload(owner string, unready []*corev1.Pod) (worst steps.Blocker, certain bool) {
+	worst = steps.Blocker{Reason: steps.ReasonWorkloads, Cause: "the others have not been created", Remedy: "see the events of " + owner}
+	for _, pod := range unready {
+		if kube.Finished(pod) || pod.DeletionTimestamp != nil {
+			continue
+		}
+		if blocker, sure := r.judge(pod); sure || worst.Reason != steps.ReasonCrashLoop {
+			worst, certain = blocker, sure
+		}
+	}
+	return worst, certain
+}
+
+func orWaive(subject string) string {
+	return fmt.Sprintf("; to go on without it, resume with --waive %s:%s", WorkloadsCheck, subject)
+}
+
+// desired returns how many pods the workload wants now: none if it has been deleted.
+func (c *Cluster) desired(ctx context.Context, watch steps.Watch, owner string) (int, error) {
+	kind, subject, _ := strings.Cut(owner, " ")
+	namespace, name, _ := strings.Cut(subject, "/")
+	var replicas *int32
+	err := persist(ctx, watch, "read "+owner, func(ctx context.Context) (err error) {
+		replicas, err = desiredOf[kind](ctx, c, namespace, name)
+		return err
+	})
+	switch {
+	case apierrors.IsNotFound(err):
+		return 0, nil
+	case err != nil:
+		return 0, err
+	case replicas == nil:
+		return 1, nil
+	}
+	return int(*replicas), nil
+}
+
+// desiredOf has an entry for each kind of workload that the baseline covers.
+var desiredOf = map[string]func(ctx context.Context, c *Cluster, namespace, name string) (*int32, error){
+	"Deployment": func(ctx context.Context, c *Cluster, namespace, name string) (*int32, error) {
+		found, err := c.API.AppsV1().Deployments(namespace).Get(ctx, name, metav1.GetOptions{})
+		return found.Spec.Replicas, err
+	},
+	"ReplicaSet": func(ctx context.Context, c *Cluster, namespace, name string) (*int32, error) {
+		found, err := c.API.AppsV1().ReplicaSets(namespace).Get(ctx, name, metav1.GetOptions{})
+		return found.Spec.Replicas, err
+	},
+	"StatefulSet": func(ctx context.Context, c *Cluster, namespace, name string) (*int32, error) {
+		found, err := c.API.AppsV1().StatefulSets(namespace).Get(ctx, name, metav1.GetOptions{})
+		return found.Spec.Replicas, err
+	},
+	"DaemonSet": func(ctx context.Context, c *Cluster, namespace, name string) (*int32, error) {
+		found, err := c.API.AppsV1().DaemonSets(namespace).Get(ctx, name, metav1.GetOptions{})
+		return &found.Status.DesiredNumberScheduled, err
+	},
+	"ReplicationController": func(ctx context.Context, c *Cluster, namespace, name string) (*int32, error) {
+		found, err := c.API.CoreV1().ReplicationControllers(namespace).Get(ctx, name, metav1.GetOptions{})
+		return found.Spec.Replicas, err
+	},
+}
