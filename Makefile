@@ -1,0 +1,40 @@
+export CGO_ENABLED = 0
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+SCRIPTS = .ci/run $(shell find . -name '*.sh' -not -path './.git/*')
+
+.PHONY: build test lint alerts lab e2e integration demo bench
+
+build:
+	go build -ldflags '-X main.version=$(VERSION)' -o bin/upgraded ./cmd/upgraded
+
+test:
+	go test ./...
+	cd plugins/example && go test ./...
+
+lint:
+	go vet -tags lab ./...
+	golangci-lint run ./...
+	cd plugins/example && go vet ./... && golangci-lint run ./...
+	shellcheck $(SCRIPTS)
+
+alerts:
+	promtool check rules deploy/prometheus/rules.yaml
+	promtool test rules deploy/prometheus/rules_test.yaml
+
+lab:
+	go build -o bin/lab ./test/lab/cmd/lab
+
+# RUN picks tests, as "go test -run" does.
+e2e: build
+	go test -tags lab -count=1 -timeout=3h -v -run '$(RUN)' ./test/e2e
+
+# One package at a time, since a machine holds one lab.
+integration:
+	go test -tags lab -count=1 -timeout=1h -p 1 -run '$(RUN)' $$(go list -tags lab ./... | grep -v /test/e2e)
+
+demo: build lab
+	bin/lab demo
+
+bench: build lab
+	bin/lab bench $(if $(FROM),--from $(FROM)) $(if $(TO),--to $(TO)) $(if $(RUNS),--runs $(RUNS))
