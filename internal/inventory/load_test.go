@@ -15,7 +15,7 @@ import (
 // files are by path. Those that start with #! are executable.
 type files map[string]string
 
-func (f files) load(t *testing.T, source string, options Options) (*Inventory, error) {
+func (f files) load(t *testing.T, options Options) (*Inventory, error) {
 	t.Helper()
 	t.Chdir(t.TempDir())
 	for name, text := range f {
@@ -30,12 +30,12 @@ func (f files) load(t *testing.T, source string, options Options) (*Inventory, e
 			t.Fatal(err)
 		}
 	}
-	return Load(source, options)
+	return Load("hosts", options)
 }
 
 func (f files) mustLoad(t *testing.T) *Inventory {
 	t.Helper()
-	inventory, err := f.load(t, "hosts", Options{})
+	inventory, err := f.load(t, Options{})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -159,11 +159,11 @@ func TestRoleGroups(t *testing.T) {
 		}
 	}
 	source := files{"hosts": "[brains]\na\n[masters]\nb\n[workers]\nc"}
-	inventory, err := source.load(t, "hosts", Options{RoleGroups: map[Role][]string{ControlPlane: {"brains"}}})
+	inventory, err := source.load(t, Options{RoleGroups: map[Role][]string{ControlPlane: {"brains"}}})
 	if err != nil || summary(inventory) != "a @a:0 c, c @c:0 w" {
 		t.Errorf("%v, %v", inventory, err)
 	}
-	if _, err = source.load(t, "hosts", Options{RoleGroups: map[Role][]string{Worker: {"hands"}}}); !strings.Contains(fmt.Sprint(err), `no group "hands"`) {
+	if _, err = source.load(t, Options{RoleGroups: map[Role][]string{Worker: {"hands"}}}); !strings.Contains(fmt.Sprint(err), `no group "hands"`) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -253,7 +253,7 @@ func TestErrorsGiveThePlaceAndNoPassword(t *testing.T) {
 		"\x00\x01":                                                  "hosts: not a text file",
 		deep:                                                        "nested more than 64",
 	} {
-		_, err := files{"hosts": text}.load(t, "hosts", Options{})
+		_, err := files{"hosts": text}.load(t, Options{})
 		if got := fmt.Sprint(err); !strings.Contains(got, want) || strings.Contains(got, "hunter2") {
 			t.Errorf("%.60q: got %q, want %q", text, got, want)
 		}

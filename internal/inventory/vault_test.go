@@ -36,7 +36,7 @@ func TestVault(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			source := files{"hosts": string(hosts), "group_vars/masters.yml": string(vars)}
 			maps.Copy(source, c.changes)
-			inventory, err := source.load(t, "hosts", Options{VaultPasswordFile: c.passwordFile})
+			inventory, err := source.load(t, Options{VaultPasswordFile: c.passwordFile})
 			if c.wantError != "" {
 				if !strings.Contains(fmt.Sprint(err), c.wantError) {
 					t.Errorf("got %v", err)

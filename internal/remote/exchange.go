@@ -144,7 +144,7 @@ func (e *exchange) send(ctx context.Context, stdin io.Writer, payload string) {
 	var chunk bytes.Buffer
 	for e.command.Stdin != nil && err == nil {
 		size, readErr := io.CopyN(&chunk, e.command.Stdin, inputChunk)
-		if readErr != nil && readErr != io.EOF {
+		if readErr != nil && !errors.Is(readErr, io.EOF) {
 			e.abort(fmt.Errorf("read input: %w", readErr))
 			return
 		}
