@@ -1,0 +1,200 @@
+package state
+
+import (
+	"time"
+
+	"github.com/upgraded/upgraded/plugins/finding"
+	"github.com/upgraded/upgraded/steps"
+)
+
+// State is where a run stands. The orchestrator's transition table says which may follow which.
+type State string
+
+// The states of a run.
+const (
+	Running State = "running"
+	// Pausing finishes the tasks that have begun, and starts no other.
+	Pausing State = "pausing"
+	Paused  State = "paused"
+	Halted  State = "halted"
+	// Finishing has done every step, and has yet to release the cluster's lock.
+	Finishing State = "finishing"
+	Aborting  State = "aborting"
+	Succeeded State = "succeeded"
+	Aborted   State = "aborted"
+	// Superseded was closed because another operator or a restore took the cluster.
+	Superseded State = "superseded"
+)
+
+// States lists every state.
+var States = []State{Running, Pausing, Paused, Halted, Finishing, Aborting, Succeeded, Aborted, Superseded}
+
+// Final reports whether the run is over.
+func (s State) Final() bool { return s == Succeeded || s == Aborted || s == Superseded }
+
+// Working reports whether a daemon should be carrying the run forward.
+func (s State) Working() bool { return !s.Final() && s != Paused && s != Halted }
+
+// Kind is what a run does to its cluster.
+type Kind string
+
+// The kinds of run.
+const (
+	Upgrade Kind = "upgrade"
+	Restore Kind = "restore"
+)
+
+// Run is a run's heading. Its size does not depend on the cluster's.
+type Run struct {
+	ID string `json:"id"`
+	// Number orders the runs of one state file, whatever the clock did.
+	Number int  `json:"number"`
+	Kind   Kind `json:"kind"`
+	steps.Identity
+	Inventory string    `json:"inventory"`
+	From      string    `json:"from"`
+	To        string    `json:"to"`
+	Started   time.Time `json:"started"`
+	State     State     `json:"state"`
+	// Since is when the run entered State.
+	Since time.Time `json:"since"`
+	// Closing is Finishing or Aborting once either has begun. A resume then goes on with that, not with the plan.
+	Closing State `json:"closing,omitempty"`
+	// Locked says that the run took the cluster's lock and has not begun to release it.
+	Locked bool   `json:"locked,omitempty"`
+	Limits Limits `json:"limits,omitzero"`
+	Phase  Phase  `json:"phase,omitzero"`
+	Halt   *Halt  `json:"halt,omitempty"`
+	// Left is what an ended run leaves for the operator.
+	Left []string `json:"left,omitempty"`
+	// Restores is set when Kind is Restore.
+	Restores *Source `json:"restores,omitempty"`
+}
+
+// Source is the backup that a restore returns to, and the upgrade that took it.
+type Source struct {
+	Run    string       `json:"run"`
+	Backup steps.Backup `json:"backup"`
+}
+
+// Limits are the watchdog's. Zero means the default.
+type Limits struct {
+	Stall time.Duration `json:"stallNanoseconds,omitempty"`
+	Step  time.Duration `json:"stepNanoseconds,omitempty"`
+	Phase time.Duration `json:"phaseNanoseconds,omitempty"`
+}
+
+// Phase is the phase that a run has reached.
+type Phase struct {
+	Name     string        `json:"name"`
+	Hop      string        `json:"hop,omitempty"`
+	Number   int           `json:"number"`
+	Of       int           `json:"of"`
+	Started  time.Time     `json:"started"`
+	Deadline time.Time     `json:"deadline"`
+	Estimate time.Duration `json:"estimateNanoseconds,omitempty"`
+}
+
+// Place names a step of a plan. Without Step it names a task.
+type Place struct {
+	Phase string `json:"phase,omitempty"`
+	Hop   string `json:"hop,omitempty"`
+	Node  string `json:"node,omitempty"`
+	Step  string `json:"step,omitempty"`
+}
+
+// TaskKey is the same for all steps of one task.
+func (p Place) TaskKey() string { return p.Phase + "/" + p.Hop + "/" + p.Node }
+
+// Halt says why a run stopped.
+type Halt struct {
+	steps.Blocker
+	Place
+	// Limit says which of the watchdog's limits ran out. It is empty where the step itself gave up.
+	Limit    string           `json:"limit,omitempty"`
+	Evidence []steps.Evidence `json:"evidence,omitempty"`
+	// StillRunning describes the changes that went on running on hosts.
+	StillRunning []string `json:"stillRunning"`
+	// Next is the command to run once the cause is repaired.
+	Next string `json:"next"`
+}
+
+// Outcome is how a step ended.
+type Outcome string
+
+// The outcomes of a step. Intended means that none has been recorded yet.
+const (
+	Intended Outcome = "intended"
+	Done     Outcome = "done"
+	Failed   Outcome = "failed"
+	Unknown  Outcome = "unknown"
+)
+
+// Task is the journal of one task. Its Place, Outcome, Started and Deadline are those of its latest step.
+type Task struct {
+	Place
+	Outcome  Outcome   `json:"outcome"`
+	Started  time.Time `json:"started"`
+	Deadline time.Time `json:"deadline"`
+	// Done names the steps that succeeded, and LastDone is when the latest did.
+	Done     []string  `json:"done,omitempty"`
+	LastDone time.Time `json:"lastDone,omitzero"`
+	Finished bool      `json:"finished,omitempty"`
+	// Reached is the version that the node runs because this task finished.
+	Reached    string            `json:"reached,omitempty"`
+	Cordoned   time.Time         `json:"cordoned,omitzero"`
+	Uncordoned time.Time         `json:"uncordoned,omitzero"`
+	Findings   []finding.Finding `json:"findings,omitempty"`
+}
+
+// EventKind says what an event tells of.
+type EventKind string
+
+// The kinds of event.
+const (
+	StateChanged EventKind = "state"
+	PhaseStarted EventKind = "phase"
+	StepStarted  EventKind = "step-started"
+	StepEnded    EventKind = "step-ended"
+	Progressed   EventKind = "progress"
+	Waiting      EventKind = "waiting"
+	Found        EventKind = "finding"
+)
+
+// Event is one entry of a run's log.
+type Event struct {
+	// Seq counts a run's events from 1. The store assigns it.
+	Seq  uint64    `json:"seq"`
+	Time time.Time `json:"time"`
+	Kind EventKind `json:"kind"`
+	Place
+	Message string  `json:"message,omitempty"`
+	State   State   `json:"state,omitempty"`
+	Outcome Outcome `json:"outcome,omitempty"`
+	// Seconds is how long the step has taken.
+	Seconds float64          `json:"seconds,omitempty"`
+	Halt    *Halt            `json:"halt,omitempty"`
+	Finding *finding.Finding `json:"finding,omitempty"`
+}
+
+// Record is all that is stored of a run, but for its log.
+type Record struct {
+	Run     Run
+	Request steps.Request
+	Spec    steps.Spec
+	// Findings are preflight's.
+	Findings []finding.Finding
+	// Tasks holds the tasks that have begun, by TaskKey.
+	Tasks map[string]Task
+}
+
+// Change is one atomic write to a run. Nil parts stay as they are. A run's first change carries Run, Request and Spec.
+type Change struct {
+	RunID    string
+	Run      *Run
+	Request  *steps.Request
+	Spec     *steps.Spec
+	Findings []finding.Finding
+	Task     *Task
+	Events   []Event
+}
