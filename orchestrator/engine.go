@@ -1,0 +1,170 @@
+// Package orchestrator carries runs through their plans: it journals each step, watches it, and stops and
+// goes on as the operator says. It knows no distribution and no shell command.
+package orchestrator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/upgraded/upgraded/state"
+	"github.com/upgraded/upgraded/steps"
+)
+
+// Store is the engine's view of the state file. Every write is one Commit.
+type Store interface {
+	ID() string
+	Runs() ([]state.Run, error)
+	Load(runID string) (state.Record, error)
+	Events(runID string, after uint64, limit int) ([]state.Event, error)
+	Commit(change state.Change) error
+}
+
+// Config is what an Engine works with.
+type Config struct {
+	Store   Store
+	Connect steps.Connect
+	// Dir is the state directory. Backups go below it.
+	Dir string
+	// Who names this operator in the cluster's lock.
+	Who string
+	// Limits apply to runs that set none of their own.
+	Limits state.Limits
+	// OneCluster refuses work on a second cluster, for a process that ends when its first run does.
+	OneCluster bool
+	// Observe, if set, is told of each event once it is committed. It must not block or call the engine.
+	Observe func(state.Run, state.Event)
+}
+
+// Engine holds the runs of one state file. It is safe for concurrent use.
+type Engine struct {
+	config Config
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	work   sync.WaitGroup
+
+	mu   sync.Mutex
+	runs map[string]*run
+	// claims holds the clusters that a command is working on, by ClusterID.
+	claims       map[string]bool
+	firstCluster steps.Identity
+	// changed is closed and replaced whenever something happens that a follower may want to see.
+	changed chan struct{}
+
+	// creating keeps run numbers unique.
+	creating sync.Mutex
+}
+
+// ErrClosed means that the daemon is shutting down. Its runs stay as they are stored.
+var ErrClosed = errors.New("the daemon stopped before the run ended")
+
+// New returns an engine that does nothing until it is told to.
+func New(config Config) *Engine {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	return &Engine{config: config, ctx: ctx, cancel: cancel,
+		runs: map[string]*run{}, claims: map[string]bool{}, changed: make(chan struct{})}
+}
+
+// Close stops following the steps in flight, and changes no run's state. Changes on hosts run on.
+func (e *Engine) Close() {
+	e.mu.Lock()
+	e.cancel(ErrClosed)
+	e.mu.Unlock()
+	e.work.Wait()
+	e.announce()
+}
+
+// Runs lists all stored runs, oldest first.
+func (e *Engine) Runs() ([]state.Run, error) { return e.config.Store.Runs() }
+
+// Latest keeps each cluster's newest run, which is the only one that can be steered.
+func Latest(runs []state.Run) []state.Run {
+	newest := map[string]string{}
+	for _, run := range runs {
+		newest[run.ClusterID] = run.ID
+	}
+	return slices.DeleteFunc(slices.Clone(runs), func(run state.Run) bool { return newest[run.ClusterID] != run.ID })
+}
+
+// unfinished returns the newest run that matches and can still be steered, or nil.
+func (e *Engine) unfinished(matches func(state.Run) bool) (*run, error) {
+	runs, err := e.Runs()
+	if err != nil {
+		return nil, err
+	}
+	for _, heading := range slices.Backward(Latest(runs)) {
+		if !heading.State.Final() && matches(heading) {
+			return e.run(heading.ID)
+		}
+	}
+	return nil, nil
+}
+
+func (e *Engine) run(id string) (*run, error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if r := e.runs[id]; r != nil {
+		return r, nil
+	}
+	record, err := e.config.Store.Load(id)
+	if err != nil {
+		return nil, err
+	}
+	e.runs[id] = &run{engine: e, id: id, record: record}
+	return e.runs[id], nil
+}
+
+// claim reserves a cluster for one command, until release is called.
+func (e *Engine) claim(cluster steps.Identity) (release func(), err error) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.firstCluster.ClusterID == "" {
+		e.firstCluster = cluster
+	}
+	switch {
+	case e.ctx.Err() != nil:
+		return nil, ErrClosed
+	case e.config.OneCluster && cluster.ClusterID != e.firstCluster.ClusterID:
+		return nil, fmt.Errorf("a foreground run for another cluster (%s) holds %s; use another --state-dir, or `upgraded serve` for several clusters",
+			e.firstCluster.ClusterName, e.config.Dir)
+	case e.claims[cluster.ClusterID]:
+		return nil, fmt.Errorf("another command is working on cluster %s or waiting for an answer; try again when it has", cluster.ClusterName)
+	}
+	e.claims[cluster.ClusterID] = true
+	e.work.Add(1)
+	return func() {
+		e.mu.Lock()
+		delete(e.claims, cluster.ClusterID)
+		e.mu.Unlock()
+		e.announce()
+		e.work.Done()
+	}, nil
+}
+
+func (e *Engine) claimed(clusterID string) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.claims[clusterID]
+}
+
+// command returns a context that also ends when the engine closes.
+func (e *Engine) command(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	unhook := context.AfterFunc(e.ctx, func() { cancel(ErrClosed) })
+	return ctx, func() { unhook(); cancel(nil) }
+}
+
+func (e *Engine) announce() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	close(e.changed)
+	e.changed = make(chan struct{})
+}
+
+func (e *Engine) nextChange() <-chan struct{} {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.changed
+}

@@ -1,0 +1,66 @@
+package orchestrator
+
+import (
+	"context"
+	"time"
+
+	"github.com/upgraded/upgraded/state"
+)
+
+// Cursor says which events to follow, and for how long.
+type Cursor struct {
+	Run string `json:"run"`
+	// Since leaves out earlier events.
+	Since time.Time `json:"since,omitzero"`
+	// Snapshot stops at the end of the log, whether or not the run rests.
+	Snapshot bool `json:"snapshot,omitempty"`
+	// ThroughHalts waits at a halt for someone to resume or abort.
+	ThroughHalts bool `json:"throughHalts,omitempty"`
+}
+
+const eventPage = 1000
+
+// Follow passes a run's events to see, which may be nil, until the run rests. It returns the run's status then.
+// It reads them from the store, so a slow follower holds up nobody and misses nothing.
+func (e *Engine) Follow(ctx context.Context, cursor Cursor, see func(state.Event)) (Status, error) {
+	r, err := e.run(cursor.Run)
+	if err != nil {
+		return Status{}, err
+	}
+	var after uint64
+	for {
+		changed := e.nextChange()
+		// Judge before reading, so that a run's last events are not missed. Reading the state
+		// on both sides of active keeps a halt that has just been resumed from passing for a rest.
+		before := r.heading().State
+		rests := !r.active() && r.heading().State == before
+		closed := e.ctx.Err() != nil
+		events, err := e.config.Store.Events(r.id, after, eventPage)
+		if err != nil {
+			return r.status(), err
+		}
+		for _, event := range events {
+			if after = event.Seq; see != nil && !event.Time.Before(cursor.Since) {
+				cursor.Since = time.Time{} // The clock may be set back.
+				see(event)
+			}
+		}
+		switch {
+		case len(events) == eventPage:
+			continue
+		case cursor.Snapshot:
+			return r.status(), nil
+		case rests && r.faulted() != nil:
+			return r.status(), r.faulted()
+		case rests && closed && before.Working():
+			return r.status(), ErrClosed
+		case rests && (before != state.Halted || !cursor.ThroughHalts || closed):
+			return r.status(), nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return r.status(), context.Cause(ctx)
+		}
+	}
+}

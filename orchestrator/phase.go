@@ -1,0 +1,146 @@
+package orchestrator
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/upgraded/upgraded/state"
+	"github.com/upgraded/upgraded/steps"
+)
+
+const (
+	// pickInterval is how often a Picker that chose nothing is asked again.
+	pickInterval = 2 * time.Second
+	pickLimit    = 30 * time.Second
+)
+
+// window is the tasks of one phase that are not finished, by node.
+type window struct {
+	phase steps.Phase
+	tasks map[string]steps.Task
+	// begun were started before this session. They finish before any of waiting starts.
+	begun, waiting, inFlight []string
+	// resumed holds those of inFlight that came from begun.
+	resumed map[string]bool
+}
+
+// runPhase runs a phase's remaining tasks in a sliding window, and reports whether all of them finished.
+func (s *session) runPhase(phase steps.Phase, number, of int) bool {
+	w := window{phase: phase, tasks: map[string]steps.Task{}, resumed: map[string]bool{}}
+	var remaining []steps.Task
+	for _, task := range phase.Tasks {
+		if len(s.todo(phase, task)) == 0 {
+			continue
+		}
+		remaining, w.tasks[task.Node] = append(remaining, task), task
+		if _, begun := s.run.task(state.Place{Phase: phase.Name, Hop: phase.Hop, Node: task.Node}); begun {
+			w.begun = append(w.begun, task.Node)
+		} else {
+			w.waiting = append(w.waiting, task.Node)
+		}
+	}
+	if len(remaining) == 0 {
+		return true
+	}
+	if s.stopped() || s.pausing() && len(w.begun) == 0 {
+		return false
+	}
+	limit, err := s.enter(phase, remaining, number, of)
+	if err != nil {
+		return false
+	}
+
+	type ending struct {
+		node     string
+		finished bool
+	}
+	ended := make(chan ending, len(remaining))
+	unfinished := len(remaining)
+	for {
+		if len(w.begun)+len(w.waiting) > 0 && w.hasRoom() {
+			s.fence.look()
+		}
+		for w.hasRoom() {
+			node, ok := s.next(&w)
+			if !ok {
+				break
+			}
+			w.inFlight = append(w.inFlight, node)
+			task := w.tasks[node]
+			go func() { ended <- ending{node, s.runTask(phase, task, limit)} }()
+		}
+		if len(w.inFlight) == 0 {
+			return unfinished == 0
+		}
+		var askAgain <-chan time.Time
+		if w.hasRoom() && len(w.waiting) > 0 {
+			askAgain = time.After(pickInterval)
+		}
+		select {
+		case end := <-ended:
+			w.inFlight = without(w.inFlight, end.node)
+			delete(w.resumed, end.node)
+			if end.finished {
+				unfinished--
+			}
+		case <-askAgain:
+		}
+	}
+}
+
+func (w *window) hasRoom() bool { return len(w.inFlight) < max(1, w.phase.Window) }
+
+func without(nodes []string, node string) []string {
+	i := slices.Index(nodes, node)
+	if i == 0 {
+		return nodes[1:]
+	}
+	return slices.Delete(nodes, i, i+1)
+}
+
+// enter records that the run has reached a phase, and returns its deadline.
+func (s *session) enter(phase steps.Phase, remaining []steps.Task, number, of int) (*deadline, error) {
+	now := time.Now()
+	reached := state.Phase{Name: phase.Name, Hop: phase.Hop, Number: number, Of: of, Started: now,
+		Deadline: now.Add(s.phaseLimit(phase, remaining)), Estimate: estimate(phase, len(remaining))}
+	if before := s.run.heading().Phase; before.Name == phase.Name && before.Hop == phase.Hop {
+		reached.Deadline = s.keptOr(before.Deadline, reached.Deadline)
+	}
+	event := state.Event{Time: now, Kind: state.PhaseStarted, Place: state.Place{Phase: phase.Name, Hop: phase.Hop}, Message: phase.Summary}
+	err := s.run.edit(state.Change{Events: []state.Event{event}}, func(heading *state.Run) { heading.Phase = reached })
+	return &deadline{at: reached.Deadline}, err
+}
+
+// next takes the task to start now out of the window's queues, if there is one.
+func (s *session) next(w *window) (node string, ok bool) {
+	if s.stopped() {
+		return "", false
+	}
+	if len(w.begun) > 0 {
+		node, w.begun = w.begun[0], w.begun[1:]
+		w.resumed[node] = true
+		return node, true
+	}
+	if len(w.waiting) == 0 || len(w.resumed) > 0 || s.pausing() {
+		return "", false
+	}
+	node = w.waiting[0]
+	if w.phase.Picker != nil {
+		waiting, inFlight := slices.Clone(w.waiting), slices.Clone(w.inFlight)
+		// A Picker that fails to answer has chosen nothing.
+		picked, _ := bounded(s.ctx, "picking a node", pickLimit, 0, func(ctx context.Context) (string, error) {
+			return w.phase.Picker.Pick(ctx, waiting, inFlight), nil
+		})
+		switch {
+		case s.stopped() || s.pausing():
+			return "", false
+		case picked != "" && slices.Contains(w.waiting, picked):
+			node = picked
+		case len(w.inFlight) > 0:
+			return "", false
+		}
+	}
+	w.waiting = without(w.waiting, node)
+	return node, true
+}

@@ -1,0 +1,132 @@
+package orchestrator
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/upgraded/upgraded/state"
+	"github.com/upgraded/upgraded/steps"
+)
+
+// Outline is a plan as an operator or a script reads it.
+type Outline struct {
+	Phases          []PhaseOutline `json:"phases"`
+	Notes           []string       `json:"notes"`
+	EstimateSeconds float64        `json:"estimateSeconds"`
+}
+
+// PhaseOutline is one phase of an Outline.
+type PhaseOutline struct {
+	Name    string   `json:"name"`
+	Hop     string   `json:"hop,omitempty"`
+	Summary string   `json:"summary"`
+	Nodes   []string `json:"nodes"`
+	// Steps names every step that some task of the phase has.
+	Steps           []string `json:"steps"`
+	Window          int      `json:"window"`
+	EstimateSeconds float64  `json:"estimateSeconds"`
+	NoReturn        bool     `json:"noReturn,omitempty"`
+}
+
+func outline(plan steps.Plan) Outline {
+	whole := Outline{Phases: []PhaseOutline{}, Notes: append([]string{}, plan.Notes...)}
+	for _, phase := range plan.Phases {
+		if len(phase.Tasks) == 0 {
+			continue
+		}
+		part := PhaseOutline{Name: phase.Name, Hop: phase.Hop, Summary: phase.Summary, Nodes: []string{}, NoReturn: phase.NoReturn,
+			Window: min(max(1, phase.Window), len(phase.Tasks)), EstimateSeconds: estimate(phase, len(phase.Tasks)).Seconds()}
+		for _, task := range phase.Tasks {
+			if task.Node != "" {
+				part.Nodes = append(part.Nodes, task.Node)
+			}
+			for _, step := range task.Steps {
+				if !slices.Contains(part.Steps, step.Name()) {
+					part.Steps = append(part.Steps, step.Name())
+				}
+			}
+		}
+		whole.Phases = append(whole.Phases, part)
+		whole.EstimateSeconds += part.EstimateSeconds
+	}
+	return whole
+}
+
+// estimate is how long so many of a phase's tasks take with its window kept full.
+func estimate(phase steps.Phase, tasks int) time.Duration {
+	window := max(1, phase.Window)
+	return time.Duration((tasks+window-1)/window) * phase.Estimate
+}
+
+// places returns every step of a plan. It refuses names that the journal could not tell apart.
+func places(plan steps.Plan) (map[state.Place]bool, error) {
+	known := map[state.Place]bool{}
+	for _, phase := range plan.Phases {
+		for _, task := range phase.Tasks {
+			names := []string{""} // The task's own place.
+			for _, step := range task.Steps {
+				names = append(names, step.Name())
+			}
+			for _, name := range names {
+				place := state.Place{Phase: phase.Name, Hop: phase.Hop, Node: task.Node, Step: name}
+				if known[place] || phase.Name == abortPhase || phase.Name == unlockPhase {
+					return nil, fmt.Errorf("internal error: the plan uses the name %s/%s twice", place.TaskKey(), name)
+				}
+				known[place] = true
+			}
+		}
+	}
+	return known, nil
+}
+
+// plan builds the run's plan, and makes sure that the journal is a journal of that plan.
+func (r *run) plan(cluster steps.Cluster, request steps.Request) (plan steps.Plan, err error) {
+	subject, err := r.subject()
+	if err != nil {
+		return plan, err
+	}
+	if source := r.heading().Restores; source != nil {
+		plan, err = cluster.Restore(subject, source.Backup)
+	} else {
+		plan, err = cluster.Plan(subject)
+	}
+	if err != nil {
+		return plan, err
+	}
+	known, err := places(plan)
+	if err != nil {
+		return plan, err
+	}
+	excluded := excludedNodes(subject.Spec, request)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, task := range r.record.Tasks {
+		if excluded[task.Node] {
+			continue
+		}
+		place := task.Place
+		for _, place.Step = range append(slices.Clip(task.Done), task.Step) {
+			if !known[place] {
+				return plan, fmt.Errorf("run %s has recorded step %s (%s), which its plan no longer has; "+
+					"resume with the release and the options that started it, or abort it and start anew", r.id, place.Step, place.TaskKey())
+			}
+		}
+	}
+	return plan, nil
+}
+
+// excludedNodes returns the nodes that are left out, whether they were named as Nodes or as hosts.
+func excludedNodes(spec steps.Spec, request steps.Request) map[string]bool {
+	named := map[string]bool{}
+	for _, name := range request.Exclude {
+		named[name] = true
+	}
+	excluded := map[string]bool{}
+	for _, node := range spec.Nodes {
+		if node.Excluded || named[node.Name] || named[node.Host] {
+			excluded[node.Name] = true
+		}
+	}
+	return excluded
+}

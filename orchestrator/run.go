@@ -1,0 +1,268 @@
+package orchestrator
+
+import (
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/upgraded/upgraded/state"
+	"github.com/upgraded/upgraded/steps"
+)
+
+// The reasons for a halt that only the engine gives.
+const (
+	// ReasonStateUnwritable is never stored: it means that nothing can be.
+	ReasonStateUnwritable steps.Reason = "state-unwritable"
+	// ReasonCannotResume means that a restarted daemon could not take the run up again.
+	ReasonCannotResume steps.Reason = "cannot-resume"
+)
+
+// run is a stored run in memory. Its record changes only after the store has.
+type run struct {
+	engine *Engine
+	id     string
+
+	// editing is held across a commit of the heading. Tasks commit without it, so that they can share a write.
+	editing sync.Mutex
+
+	mu      sync.Mutex
+	record  state.Record
+	session *session
+	// fault is the failed write that stopped the run.
+	fault     error
+	faultTime time.Time
+}
+
+// create stores a new run, in the state Running.
+func (e *Engine) create(record state.Record) (*run, error) {
+	e.creating.Lock()
+	defer e.creating.Unlock()
+	runs, err := e.Runs()
+	if err != nil {
+		return nil, err
+	}
+	now := time.Now()
+	heading := record.Run
+	heading.ID = now.UTC().Format("20060102-150405-") + strings.ToLower(rand.Text()[:4])
+	heading.Number = 1
+	if len(runs) > 0 {
+		heading.Number += runs[len(runs)-1].Number
+	}
+	heading.Identity, heading.Inventory = record.Spec.Identity, record.Request.Inventory
+	heading.State, heading.Started, heading.Since = state.Running, now, now
+	event := state.Event{Time: now, Kind: state.StateChanged, State: state.Running,
+		Message: string(heading.Kind) + " of " + heading.ClusterName + " from " + heading.From + " to " + heading.To}
+	err = e.config.Store.Commit(state.Change{RunID: heading.ID, Run: &heading, Request: &record.Request, Spec: &record.Spec,
+		Findings: record.Findings, Events: []state.Event{event}})
+	if err != nil {
+		return nil, err
+	}
+	e.observe(heading, event)
+	return e.run(heading.ID)
+}
+
+func (e *Engine) observe(heading state.Run, events ...state.Event) {
+	if e.config.Observe != nil {
+		for _, event := range events {
+			e.config.Observe(heading, event)
+		}
+	}
+	e.announce()
+}
+
+func (r *run) heading() state.Run {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.record.Run
+}
+
+func (r *run) request() steps.Request {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.record.Request
+}
+
+func (r *run) spec() steps.Spec {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.record.Spec
+}
+
+func (r *run) task(place state.Place) (task state.Task, begun bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	task, begun = r.record.Tasks[place.TaskKey()]
+	return task, begun
+}
+
+func (r *run) live() *session {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.session
+}
+
+func (r *run) faulted() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.fault
+}
+
+// subject is the run as its distribution knows it. For a restore that is the upgrade which took the backup.
+func (r *run) subject() (steps.Run, error) {
+	if source := r.heading().Restores; source != nil {
+		upgrade, err := r.engine.run(source.Run)
+		if err != nil {
+			return steps.Run{}, err
+		}
+		return upgrade.subject()
+	}
+	return steps.Run{ID: r.id, Spec: r.spec(), BackupDir: filepath.Join(r.engine.config.Dir, "backups", r.id)}, nil
+}
+
+// commit is the one way to write to a stored run. After a failure it writes nothing more, and the session ends.
+func (r *run) commit(change state.Change) error {
+	if fault := r.faulted(); fault != nil {
+		return fault
+	}
+	change.RunID = r.id
+	if err := r.engine.config.Store.Commit(change); err != nil {
+		r.fail(err)
+		return err
+	}
+	r.mu.Lock()
+	if change.Run != nil {
+		r.record.Run = *change.Run
+	}
+	if change.Request != nil {
+		r.record.Request = *change.Request
+	}
+	if change.Task != nil {
+		r.record.Tasks[change.Task.TaskKey()] = *change.Task
+	}
+	heading := r.record.Run
+	r.mu.Unlock()
+	r.engine.observe(heading, change.Events...)
+	return nil
+}
+
+func (r *run) fail(err error) {
+	r.mu.Lock()
+	first := r.fault == nil
+	if first {
+		r.fault, r.faultTime = err, time.Now()
+	}
+	if r.session != nil {
+		r.session.cancel(err)
+	}
+	heading := r.shownHeading()
+	r.mu.Unlock()
+	if first {
+		r.engine.observe(heading, state.Event{Time: heading.Since, Kind: state.StateChanged, State: state.Halted, Halt: heading.Halt})
+	}
+}
+
+// shownHeading is the stored heading, or a halt that could not be stored. The caller holds r.mu.
+func (r *run) shownHeading() state.Run {
+	heading := r.record.Run
+	if r.fault != nil {
+		heading.State, heading.Since = state.Halted, r.faultTime
+		heading.Halt = &state.Halt{Next: r.engine.commandLine("resume", heading), StillRunning: []string{}, Blocker: steps.Blocker{
+			Reason: ReasonStateUnwritable, Cause: r.fault.Error(), Remedy: "make room in " + r.engine.config.Dir + ", or repair its disk"}}
+	}
+	return heading
+}
+
+// reload reads the run again after a failed write, which may or may not have reached the disk.
+func (r *run) reload() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.fault == nil {
+		return nil
+	}
+	record, err := r.engine.config.Store.Load(r.id)
+	if err == nil {
+		r.record, r.fault = record, nil
+	}
+	return err
+}
+
+// edit commits a change to the heading, along with the rest of change.
+func (r *run) edit(change state.Change, edit func(*state.Run)) error {
+	r.editing.Lock()
+	defer r.editing.Unlock()
+	heading := r.heading()
+	edit(&heading)
+	change.Run = &heading
+	return r.commit(change)
+}
+
+// move commits a transition. edit may be nil.
+func (r *run) move(on trigger, message string, edit func(*state.Run)) error {
+	r.editing.Lock()
+	defer r.editing.Unlock()
+	return r.moveHeld(on, message, edit)
+}
+
+func (r *run) moveHeld(on trigger, message string, edit func(*state.Run)) error {
+	heading := r.heading()
+	return transit(heading.State, on, func(to state.State) error {
+		heading.State, heading.Since, heading.Halt = to, time.Now(), nil
+		if to == state.Finishing || to == state.Aborting {
+			heading.Closing = to
+		}
+		if edit != nil {
+			edit(&heading)
+		}
+		return r.commit(state.Change{Run: &heading, Events: []state.Event{
+			{Time: heading.Since, Kind: state.StateChanged, State: to, Message: message, Halt: heading.Halt}}})
+	})
+}
+
+// halt stops the run for a person to look at. A run that is halted already keeps its first cause.
+func (r *run) halt(why state.Halt) error {
+	heading := r.heading()
+	verb := "resume"
+	if why.Reason == steps.ReasonFenced || heading.Closing == state.Aborting {
+		verb = "abort"
+	}
+	why.Next = r.engine.commandLine(verb, heading)
+	why.Cause, why.Remedy = clip(why.Cause, maxMessage), clip(why.Remedy, maxMessage)
+	why.StillRunning = append([]string{}, why.StillRunning...)
+	err := r.move(halt, "", func(heading *state.Run) { heading.Halt = &why })
+	if errors.Is(err, errIllegal) {
+		return nil
+	}
+	return err
+}
+
+// haltOn halts for an error that came from no step.
+func (r *run) haltOn(err error, reason steps.Reason) error {
+	return r.halt(state.Halt{Blocker: blockerOf(err, reason)})
+}
+
+// blockerOf keeps the whole message of err, and the reason and remedy of the Blocker within it, if any.
+func blockerOf(err error, fallback steps.Reason) steps.Blocker {
+	blocker := steps.Blocker{Reason: fallback, Cause: err.Error()}
+	if inner, ok := errors.AsType[*steps.Blocker](err); ok {
+		blocker.Reason, blocker.Remedy = cmp.Or(inner.Reason, fallback), inner.Remedy
+	}
+	return blocker
+}
+
+var shellSafe = regexp.MustCompile(`^[\w./@:=+-]+$`)
+
+// commandLine spells a command for the run that can be pasted into any shell on this machine.
+func (e *Engine) commandLine(verb string, heading state.Run) string {
+	words := []string{"upgraded", verb, "-i", heading.Inventory, "--state-dir", e.config.Dir}
+	for i, word := range words {
+		if !shellSafe.MatchString(word) {
+			words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+	}
+	return strings.Join(words, " ")
+}

@@ -1,0 +1,193 @@
+package orchestrator
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/upgraded/upgraded/state"
+	"github.com/upgraded/upgraded/steps"
+)
+
+// The engine's own phases. Their steps are journalled and watched like any other.
+const (
+	abortPhase  = "abort"
+	unlockPhase = "unlock"
+)
+
+// session is one stretch of work on a run, over one connection: from a start or resume until the run rests.
+type session struct {
+	run     *run
+	cluster steps.Cluster
+	plan    steps.Plan
+	limits  state.Limits
+	// restarted says that a daemon's restart began the session, not a person.
+	restarted bool
+
+	// Cancelling ctx ends the steps in flight at once. halting lets each of them finish first.
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	halting atomic.Bool
+	done    chan struct{}
+	fence   *fence
+
+	mu           sync.Mutex
+	watches      map[*watch]bool
+	lastProgress time.Time
+}
+
+// launch begins a session on a locked cluster, which it then owns. The caller holds the cluster's claim.
+func (r *run) launch(cluster steps.Cluster, plan steps.Plan, restarted bool) {
+	// A pause may come at any time: either it sees the session, or the session is not begun.
+	r.editing.Lock()
+	defer r.editing.Unlock()
+	if !r.heading().State.Working() {
+		hangUp(cluster)
+		return
+	}
+	s := &session{run: r, cluster: cluster, plan: plan, limits: r.engine.limitsOf(r.heading()), restarted: restarted,
+		done: make(chan struct{}), watches: map[*watch]bool{}, lastProgress: time.Now()}
+	s.ctx, s.cancel = context.WithCancelCause(r.engine.ctx)
+	r.mu.Lock()
+	r.session = s
+	r.mu.Unlock()
+	r.engine.work.Go(func() {
+		s.work()
+		s.cancel(nil)
+		hangUp(cluster)
+		r.mu.Lock()
+		r.session = nil
+		r.mu.Unlock()
+		close(s.done)
+		r.engine.announce()
+	})
+}
+
+// interrupt ends the run's session, if it has one. That is as safe as a kill: each step observes again.
+func (r *run) interrupt(why string) error {
+	if s := r.live(); s != nil {
+		s.cancel(errors.New(why))
+		<-s.done
+	}
+	return r.reload()
+}
+
+func (s *session) stopped() bool { return s.halting.Load() || s.ctx.Err() != nil }
+func (s *session) pausing() bool { return s.run.heading().State == state.Pausing }
+
+// work carries the run until it rests. It ignores failed writes: run.commit has recorded them and cancelled the session.
+func (s *session) work() {
+	s.fence = s.startFence()
+	ready := false
+	switch s.run.heading().Closing {
+	case state.Aborting:
+		ready = s.cleanUp()
+	case state.Finishing:
+		ready = true
+	default:
+		ready = s.runPlan() && !s.stopped() && s.run.move(finish, "", nil) == nil
+	}
+	s.fence.stop()
+	if fenced, ok := errors.AsType[*steps.Blocker](context.Cause(s.ctx)); ok {
+		_ = s.run.haltOn(fenced, steps.ReasonFenced)
+		return
+	}
+	if ready && s.unlock() {
+		_ = s.run.conclude()
+	}
+}
+
+// runPlan reports whether every task is finished. If not, the run is paused, halted or cancelled.
+func (s *session) runPlan() bool {
+	for i, phase := range s.plan.Phases {
+		for !s.runPhase(phase, i+1, len(s.plan.Phases)) {
+			// Settling is illegal where a resume came just in time, and the phase then goes on.
+			if s.stopped() || !errors.Is(s.run.move(settle, "", nil), errIllegal) {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+func (s *session) cleanUp() bool {
+	s.fence.look()
+	step := steps.Func("clean-up", func(ctx context.Context, watch steps.Watch) error {
+		subject, err := s.run.subject()
+		if err != nil {
+			return err
+		}
+		left, err := s.cluster.Abort(ctx, subject, watch)
+		if err != nil {
+			return err
+		}
+		return s.run.edit(state.Change{}, func(heading *state.Run) { heading.Left = left })
+	})
+	return s.runTask(steps.Phase{Name: abortPhase}, steps.Task{Steps: []steps.Step{step}}, s.ownDeadline(step))
+}
+
+func (s *session) unlock() bool {
+	// From here on a missing lock is our own doing, and no sign of a take-over.
+	if s.stopped() || s.run.edit(state.Change{}, func(heading *state.Run) { heading.Locked = false }) != nil {
+		return false
+	}
+	// Each session takes the lock anew, so an earlier session's unlock does not count.
+	journal := state.Task{}
+	step := steps.Func("release-lock", func(ctx context.Context, _ steps.Watch) error { return s.cluster.Unlock(ctx) })
+	w := s.newWatch(state.Place{Phase: unlockPhase, Step: step.Name()}, step, journal, s.ownDeadline(step))
+	return s.runStep(step, w, &journal, true, "")
+}
+
+// ownDeadline is the phase deadline for one of the engine's steps, which has no phase to share it with.
+func (s *session) ownDeadline(step steps.Step) *deadline {
+	return &deadline{at: time.Now().Add(s.stepLimit(step))}
+}
+
+// conclude ends a run that no longer holds the lock. A restore closes the upgrade that it cut across.
+func (r *run) conclude() error {
+	heading := r.heading()
+	if err := r.engine.supersedeBefore(heading, "closed by restore "+heading.ID); err != nil {
+		r.fail(err)
+		return err
+	}
+	if heading.Closing == state.Aborting {
+		return r.move(withdraw, "", nil)
+	}
+	return r.move(succeed, heading.ClusterName+" runs "+heading.To, nil)
+}
+
+// supersedeBefore closes the cluster's unfinished runs that are older than newest.
+func (e *Engine) supersedeBefore(newest state.Run, why string) error {
+	runs, err := e.Runs()
+	if err != nil {
+		return err
+	}
+	for _, heading := range runs {
+		if heading.ClusterID != newest.ClusterID || heading.Number >= newest.Number || heading.State.Final() {
+			continue
+		}
+		older, err := e.run(heading.ID)
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(older.reload(), older.move(supersede, why, nil)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// track shows a step in the run's status until the returned function is called.
+func (s *session) track(w *watch) func() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.watches[w] = true
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.watches, w)
+		s.lastProgress = later(s.lastProgress, w.activity().LastProgress)
+	}
+}

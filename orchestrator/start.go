@@ -1,0 +1,225 @@
+package orchestrator
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/upgraded/upgraded/plugins/finding"
+	"github.com/upgraded/upgraded/state"
+	"github.com/upgraded/upgraded/steps"
+)
+
+const connecting = "Connecting to the hosts"
+
+// Survey works out what a new run would do, with or without preflight. It needs no state file and takes no lock.
+func Survey(ctx context.Context, connect steps.Connect, request steps.Request, preflight bool, say func(string)) (Proposal, error) {
+	l := &link{connect: connect}
+	defer l.close()
+	stop := narrate(say, connecting)
+	err := l.use(ctx, request)
+	if stop(); err != nil {
+		return Proposal{}, err
+	}
+	spec, err := l.discover(ctx, say)
+	if err != nil {
+		return Proposal{}, err
+	}
+	proposal, err := l.propose(spec)
+	if err == nil && preflight {
+		proposal.Findings, err = l.preflight(ctx, spec, say)
+	}
+	return proposal, err
+}
+
+// Start resumes the cluster's unfinished run, or else proposes a new one and begins it if the operator agrees.
+// It returns the run's ID once the run is under way, and "" if there is nothing to do. ctx does not reach the run.
+func (e *Engine) Start(ctx context.Context, order Order, operator Operator) (string, error) {
+	ctx, cancel := e.command(ctx)
+	defer cancel()
+	l := &link{connect: e.config.Connect}
+	defer l.close()
+	if err := e.identify(ctx, l, order.Request, operator); err != nil {
+		return "", err
+	}
+	release, err := e.claim(l.identity)
+	if err != nil {
+		return "", err
+	}
+	defer release()
+
+	r, err := e.unfinished(func(run state.Run) bool { return run.ClusterID == l.identity.ClusterID })
+	if err != nil {
+		return "", err
+	}
+	holder, err := l.holder(ctx)
+	if err != nil {
+		return "", err
+	}
+	if e.foreign(holder) && !order.TakeOver {
+		return "", withRemedy(heldBy(holder))
+	}
+	if r != nil {
+		heading := r.heading()
+		if e.lost(heading, holder) == nil {
+			if heading.Kind == state.Restore {
+				return "", fmt.Errorf("cluster %s is being restored to %s; finish that first with `%s`",
+					heading.ClusterName, heading.To, e.commandLine("resume", heading))
+			}
+			operator.Say(fmt.Sprintf("Resuming run %s (%s) of %s to %s", heading.ID, heading.State, heading.ClusterName, heading.To))
+			return r.id, r.resume(ctx, l, order)
+		}
+		// The journal no longer tells what the cluster is like, so look at it afresh.
+		operator.Say("Closing run " + heading.ID + ": another operator has had the cluster since")
+		if err := r.giveWay(); err != nil {
+			return "", err
+		}
+	}
+	if holder == nil {
+		return e.begin(ctx, l, order, operator, false)
+	}
+
+	// The lock is another's, or ours from a take-over that got no further than preflight.
+	order.Request.To = cmp.Or(order.Request.To, holder.To)
+	if err := l.use(ctx, order.Request); err != nil {
+		return "", err
+	}
+	operator.Say("Taking over from " + holder.Who)
+	if err := l.lock(ctx, e.owner(state.Run{Started: time.Now(), To: cmp.Or(holder.To, order.Request.To)}), e.foreign(holder)); err != nil {
+		return "", err
+	}
+	id, err := e.begin(ctx, l, order, operator, true)
+	if err != nil && !errors.Is(err, ErrDeclined) {
+		err = fmt.Errorf("%w\nthe cluster stays locked for this state directory, and the same command goes on from here", err)
+	}
+	return id, err
+}
+
+// identify connects far enough to know the cluster. An unfinished run's options may be needed even for that.
+func (e *Engine) identify(ctx context.Context, l *link, request steps.Request, operator Operator) error {
+	likely, err := e.unfinished(func(run state.Run) bool { return run.Inventory == request.Inventory })
+	if err != nil {
+		return err
+	}
+	if likely != nil {
+		request = likely.amended(request)
+	}
+	defer narrate(operator.Say, connecting)()
+	if err := l.use(ctx, request); err != nil {
+		return err
+	}
+	l.identity = l.cluster.Identity()
+	return nil
+}
+
+// begin proposes a new upgrade and starts it. locked says that a take-over has the lock already.
+func (e *Engine) begin(ctx context.Context, l *link, order Order, operator Operator, locked bool) (string, error) {
+	if err := l.use(ctx, order.Request); err != nil {
+		return "", err
+	}
+	spec, err := l.discover(ctx, operator.Say)
+	if err != nil {
+		return "", err
+	}
+	if spec.UpToDate {
+		operator.Say(fmt.Sprintf("Cluster %s already runs %s: nothing to do", spec.ClusterName, spec.To))
+		if locked {
+			return "", l.unlock(ctx)
+		}
+		return "", nil
+	}
+	proposal, err := l.propose(spec)
+	if err != nil {
+		return "", err
+	}
+	if proposal.Findings, err = l.preflight(ctx, spec, operator.Say); err != nil {
+		return "", err
+	}
+	answer, err := operator.Review(ctx, proposal)
+	if err != nil {
+		return "", err
+	}
+	findings := answer.Consents.Apply(proposal.Findings)
+	if len(finding.Blocking(findings)) > 0 {
+		return "", ErrBlocked
+	}
+	if !answer.Proceed && !locked {
+		return "", fmt.Errorf("%w; nothing was changed", ErrDeclined)
+	}
+	if len(answer.Consents) > 0 {
+		order.Request.Waivers = union(order.Request.Waivers, answer.Consents)
+		if err := l.use(ctx, order.Request); err != nil {
+			return "", err
+		}
+	}
+	if err := context.Cause(ctx); err != nil {
+		return "", err
+	}
+	spec.Identity = l.identity
+	r, err := e.create(state.Record{Request: order.Request, Spec: spec, Findings: findings,
+		Run: state.Run{Kind: state.Upgrade, From: spec.From, To: spec.To, Limits: order.Limits, Locked: locked}})
+	if err != nil {
+		return "", err
+	}
+	if !answer.Proceed {
+		// Unlocking would lose the old run's records on the hosts. A paused run can be resumed or aborted.
+		return "", cmp.Or(r.pause(), fmt.Errorf("%w; the run that was taken over is paused: resume or abort it", ErrDeclined))
+	}
+	return r.id, r.open(l, false)
+}
+
+// open takes the lock for a run that has just been stored, and launches it. In that order, no lock is ever left without a run.
+func (r *run) open(l *link, takeOver bool) error {
+	ctx := r.engine.ctx
+	plan, err := r.plan(l.cluster, l.request)
+	if err == nil {
+		err = r.lock(ctx, l, takeOver)
+	}
+	if err == nil {
+		r.launch(l.handOver(), plan, false)
+		return nil
+	}
+	if ctx.Err() != nil {
+		return err
+	}
+	if holder, _ := l.holder(ctx); r.engine.foreign(holder) {
+		return errors.Join(withRemedy(heldBy(holder)), r.giveWay())
+	}
+	return r.haltOn(err, steps.ReasonFailed)
+}
+
+func (r *run) lock(ctx context.Context, l *link, takeOver bool) error {
+	if err := l.lock(ctx, r.engine.owner(r.heading()), takeOver); err != nil {
+		return err
+	}
+	if heading := r.heading(); heading.Locked || heading.Closing == state.Finishing {
+		return nil
+	}
+	return r.edit(state.Change{}, func(heading *state.Run) { heading.Locked = true })
+}
+
+// lost says why the run can no longer count on the cluster being as it left it, or returns nil.
+func (e *Engine) lost(heading state.Run, holder *steps.Owner) *steps.Blocker {
+	switch {
+	case e.foreign(holder):
+		return heldBy(holder)
+	case holder == nil && heading.Locked:
+		return &steps.Blocker{Reason: steps.ReasonFenced, Remedy: "run `upgraded start`, which looks at the cluster afresh",
+			Cause: "the run's lock is gone from the hosts, so another operator has had the cluster since"}
+	}
+	return nil
+}
+
+// giveWay closes a run whose cluster another operator took, without touching that cluster.
+func (r *run) giveWay() error {
+	const why = "another operator took the cluster"
+	if err := r.interrupt(why); err != nil {
+		return err
+	}
+	if err := r.engine.supersedeBefore(r.heading(), why); err != nil {
+		return err
+	}
+	return r.move(supersede, why, func(heading *state.Run) { heading.Locked = false })
+}

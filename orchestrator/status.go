@@ -1,0 +1,180 @@
+package orchestrator
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/upgraded/upgraded/plugins/finding"
+	"github.com/upgraded/upgraded/state"
+)
+
+// Status is a run as it stands.
+type Status struct {
+	state.Run
+	// Reason says in one line why the run is not going on. It is empty while it is, and once it has succeeded.
+	Reason string `json:"reason"`
+	// Active says that a daemon is working on the run now.
+	Active bool `json:"active"`
+	// Next is the command that goes on with a run that rests.
+	Next         string            `json:"next,omitempty"`
+	LastProgress time.Time         `json:"lastProgress"`
+	InFlight     []Activity        `json:"inFlight"`
+	Nodes        []NodeStatus      `json:"nodes"`
+	Findings     []finding.Finding `json:"findings"`
+}
+
+// Activity is a step in flight.
+type Activity struct {
+	state.Place
+	Started      time.Time `json:"started"`
+	LastProgress time.Time `json:"lastProgress"`
+	// Doing is what the step waits for, or else its last progress.
+	Doing string `json:"doing,omitempty"`
+	// HaltsAt is when the watchdog halts the run, unless the step makes progress.
+	HaltsAt time.Time `json:"haltsAt"`
+}
+
+// NodeState is where a node stands in a run.
+type NodeState string
+
+// The states of a node.
+const (
+	NodePending   NodeState = "pending"
+	NodeUpgrading NodeState = "upgrading"
+	NodeHalted    NodeState = "halted"
+	NodeUpgraded  NodeState = "upgraded"
+	NodeExcluded  NodeState = "excluded"
+)
+
+// NodeStates lists every state of a node.
+var NodeStates = []NodeState{NodePending, NodeUpgrading, NodeHalted, NodeUpgraded, NodeExcluded}
+
+// NodeStatus is what the journal says of a node.
+type NodeStatus struct {
+	Name         string    `json:"name"`
+	State        NodeState `json:"state"`
+	Version      string    `json:"version"`
+	ControlPlane bool      `json:"controlPlane"`
+	// Step is the latest step of the node's unfinished task.
+	Step string `json:"step,omitempty"`
+	// CordonedSince is set from the run's cordon until its uncordon.
+	CordonedSince time.Time `json:"cordonedSince,omitzero"`
+}
+
+// Status reports on a run.
+func (e *Engine) Status(runID string) (Status, error) {
+	r, err := e.run(runID)
+	if err != nil {
+		return Status{}, err
+	}
+	return r.status(), nil
+}
+
+// active reports whether a session or a command is working on the run.
+// The claim is read first, because a command launches the session before it lets go.
+func (r *run) active() bool {
+	heading := r.heading()
+	return !heading.State.Final() && r.engine.claimed(heading.ClusterID) || r.live() != nil
+}
+
+func (r *run) status() Status {
+	active := r.active()
+	r.mu.Lock()
+	status := Status{Run: r.shownHeading(), Active: active, InFlight: []Activity{}, Findings: append([]finding.Finding{}, r.record.Findings...)}
+	spec, request, s := r.record.Spec, r.record.Request, r.session
+	tasks := make([]state.Task, 0, len(r.record.Tasks))
+	for _, task := range r.record.Tasks {
+		tasks = append(tasks, task)
+	}
+	r.mu.Unlock()
+
+	status.LastProgress = status.Started
+	status.Nodes = make([]NodeStatus, len(spec.Nodes))
+	byName := map[string]*NodeStatus{}
+	for i, node := range spec.Nodes {
+		status.Nodes[i] = NodeStatus{Name: node.Name, Version: node.Version, ControlPlane: node.ControlPlane}
+		byName[node.Name] = &status.Nodes[i]
+	}
+	slices.SortFunc(tasks, func(a, b state.Task) int {
+		return cmp.Or(a.Started.Compare(b.Started), cmp.Compare(a.Hop, b.Hop), cmp.Compare(a.Node, b.Node), cmp.Compare(a.Phase, b.Phase))
+	})
+	for _, task := range tasks {
+		status.LastProgress = later(status.LastProgress, task.LastDone)
+		status.Findings = append(status.Findings, task.Findings...)
+		if node := byName[task.Node]; node != nil {
+			node.apply(task)
+		}
+	}
+	excluded := excludedNodes(spec, request)
+	for _, node := range byName {
+		node.conclude(status.Run, excluded[node.Name])
+	}
+	if s != nil {
+		s.describe(&status)
+	}
+	status.Reason, status.Next = r.engine.whyAtRest(status)
+	return status
+}
+
+func (n *NodeStatus) apply(task state.Task) {
+	n.Version = cmp.Or(task.Reached, n.Version)
+	if !task.Finished {
+		n.Step = task.Step
+	}
+	if !task.Cordoned.IsZero() {
+		n.CordonedSince = task.Cordoned
+	}
+	if !task.Uncordoned.IsZero() {
+		n.CordonedSince = time.Time{}
+	}
+}
+
+func (n *NodeStatus) conclude(run state.Run, excluded bool) {
+	if run.State.Final() && !excluded {
+		// An abort decides for itself what stays cordoned, and lists it in Left.
+		n.CordonedSince = time.Time{}
+	}
+	switch {
+	case excluded:
+		n.State, n.Step = NodeExcluded, ""
+	case run.Halt != nil && run.Halt.Node == n.Name:
+		n.State = NodeHalted
+	case run.State == state.Succeeded && run.Kind == state.Upgrade:
+		n.State, n.Version, n.Step = NodeUpgraded, run.To, ""
+	case n.Step != "" && !run.State.Final():
+		n.State = NodeUpgrading
+	case names(n.Version, run.To):
+		n.State = NodeUpgraded
+	default:
+		n.State = NodePending
+	}
+}
+
+func (s *session) describe(status *Status) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	status.LastProgress = later(status.LastProgress, s.lastProgress)
+	for w := range s.watches {
+		activity := w.activity()
+		status.InFlight = append(status.InFlight, activity)
+		status.LastProgress = later(status.LastProgress, activity.LastProgress)
+	}
+	slices.SortFunc(status.InFlight, func(a, b Activity) int { return cmp.Compare(a.Node, b.Node) })
+}
+
+func (e *Engine) whyAtRest(status Status) (reason, next string) {
+	switch {
+	case status.Halt != nil:
+		return string(status.Halt.Reason) + ": " + status.Halt.Cause, status.Halt.Next
+	case status.State == state.Paused:
+		return "paused by the operator", e.commandLine("resume", status.Run)
+	case status.State == state.Aborted:
+		return "aborted by the operator", ""
+	case status.State == state.Superseded:
+		return "another operator or a restore took the cluster", ""
+	case status.State.Working() && !status.Active:
+		return "interrupted: no daemon is working on the run", e.commandLine("resume", status.Run)
+	}
+	return "", ""
+}

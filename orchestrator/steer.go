@@ -1,0 +1,245 @@
+package orchestrator
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"time"
+
+	"github.com/upgraded/upgraded/state"
+	"github.com/upgraded/upgraded/steps"
+)
+
+// Pause lets the tasks in flight finish, and starts no more. It returns before they have.
+func (e *Engine) Pause(runID string) error {
+	r, err := e.run(runID)
+	if err != nil {
+		return err
+	}
+	return r.pause()
+}
+
+func (r *run) pause() error {
+	r.editing.Lock()
+	defer r.editing.Unlock()
+	if now := r.heading().State; now != state.Pausing && now != state.Paused {
+		if err := r.moveHeld(pause, "finishing the nodes in flight", nil); err != nil {
+			return err
+		}
+	}
+	if r.live() == nil && r.heading().State == state.Pausing {
+		return r.moveHeld(settle, "", nil)
+	}
+	return nil
+}
+
+// Resume connects afresh and goes on with a run, under new deadlines. It returns once the run is under way.
+func (e *Engine) Resume(ctx context.Context, runID string, order Order) error {
+	return e.steer(ctx, runID, func(ctx context.Context, r *run, l *link) error { return r.resume(ctx, l, order) })
+}
+
+// Abort ends a run without undoing its upgrades. It returns once the clean-up is under way.
+func (e *Engine) Abort(ctx context.Context, runID string, order Order) error {
+	return e.steer(ctx, runID, func(ctx context.Context, r *run, l *link) error {
+		if err := r.accepts(order.Request); err != nil {
+			return err
+		}
+		if err := r.interrupt("the run is being aborted"); err != nil {
+			return err
+		}
+		// With every step done there is nothing to abort, and only the lock to release.
+		if heading := r.heading(); heading.Closing == "" {
+			if err := r.move(abort, "", nil); err != nil {
+				return err
+			}
+		}
+		err := r.takeUp(ctx, l, order, false)
+		if err != nil && ctx.Err() == nil {
+			return errors.Join(err, r.haltOn(err, steps.ReasonFailed))
+		}
+		return err
+	})
+}
+
+// steer runs a command on a cluster's latest run, with the cluster claimed.
+func (e *Engine) steer(ctx context.Context, runID string, command func(context.Context, *run, *link) error) error {
+	ctx, cancel := e.command(ctx)
+	defer cancel()
+	r, err := e.run(runID)
+	if err != nil {
+		return err
+	}
+	heading := r.heading()
+	release, err := e.claim(heading.Identity)
+	if err != nil {
+		return err
+	}
+	defer release()
+	latest, err := e.unfinished(func(run state.Run) bool { return run.ClusterID == heading.ClusterID })
+	if err != nil {
+		return err
+	}
+	if latest != r {
+		return fmt.Errorf("run %s of %s is over (%s); `upgraded start` begins a new one", runID, heading.ClusterName, r.heading().State)
+	}
+	l := &link{connect: e.config.Connect, identity: heading.Identity}
+	defer l.close()
+	return command(ctx, r, l)
+}
+
+func (r *run) resume(ctx context.Context, l *link, order Order) error {
+	if err := r.accepts(order.Request); err != nil {
+		return err
+	}
+	if s := r.live(); s != nil && !s.stopped() && r.heading().State.Working() {
+		stored := r.heading().Limits
+		if !reflect.DeepEqual(r.amended(order.Request), r.amended(steps.Request{})) || overlay(order.Limits, stored) != stored {
+			return inputErrorf("run %s is under way, so its options cannot change; pause it, then resume with the new ones", r.id)
+		}
+		// Call off a pause, unless it has just settled. A settled session has only its connection left to close.
+		err := r.callOffPause()
+		if !errors.Is(err, errSettled) {
+			return err
+		}
+	}
+	if err := r.interrupt("the run is being resumed"); err != nil {
+		return err
+	}
+	if r.heading().State.Final() {
+		return nil
+	}
+	return r.takeUp(ctx, l, order, false)
+}
+
+var errSettled = errors.New("the run has come to rest")
+
+// callOffPause lets a live session go on. It holds r.editing from its look at the state until the commit.
+func (r *run) callOffPause() error {
+	r.editing.Lock()
+	defer r.editing.Unlock()
+	switch now := r.heading().State; {
+	case now == state.Pausing:
+		return r.moveHeld(resume, "", nil)
+	case !now.Working():
+		return errSettled
+	}
+	return nil
+}
+
+// takeUp connects, makes sure that the cluster is still the run's, and launches a session. The run has none.
+func (r *run) takeUp(ctx context.Context, l *link, order Order, restarted bool) error {
+	request := r.amended(order.Request)
+	if err := l.use(ctx, request); err != nil {
+		return err
+	}
+	holder, err := l.holder(ctx)
+	if err != nil {
+		return err
+	}
+	heading := r.heading()
+	if lost := r.engine.lost(heading, holder); lost != nil {
+		if heading.Closing == "" {
+			return withRemedy(lost)
+		}
+		// What is on the hosts now is another's to clean up.
+		if err := r.reopen(); err != nil {
+			return err
+		}
+		err := r.edit(state.Change{}, func(heading *state.Run) {
+			heading.Locked, heading.Left = false, []string{"the cluster was not touched, because " + lost.Cause}
+		})
+		if err != nil {
+			return err
+		}
+		return r.conclude()
+	}
+	var plan steps.Plan
+	if heading.Closing == "" {
+		if plan, err = r.plan(l.cluster, request); err != nil {
+			return err
+		}
+	}
+	if err := r.lock(ctx, l, false); err != nil {
+		return err
+	}
+	if !restarted {
+		err := r.edit(state.Change{Request: &request}, func(heading *state.Run) {
+			heading.Inventory, heading.Limits = request.Inventory, overlay(order.Limits, heading.Limits)
+		})
+		if err != nil {
+			return err
+		}
+		if err := r.reopen(); err != nil {
+			return err
+		}
+	}
+	r.launch(l.handOver(), plan, restarted)
+	return nil
+}
+
+// reopen returns a run to the work that it was doing when it stopped.
+func (r *run) reopen() error {
+	switch heading := r.heading(); {
+	case heading.State == heading.Closing:
+		return nil
+	case heading.Closing == state.Aborting:
+		return r.move(abort, "", nil)
+	case heading.Closing == state.Finishing:
+		return r.move(finish, "", nil)
+	case heading.State == state.Running:
+		return r.commit(state.Change{Events: []state.Event{
+			{Time: time.Now(), Kind: state.StateChanged, State: state.Running, Message: "resumed after an interruption"}}})
+	}
+	return r.move(resume, "resumed", nil)
+}
+
+// Continue takes up the runs that a daemon was working on when it stopped. Paused and halted runs stay so.
+func (e *Engine) Continue() error {
+	runs, err := e.Runs()
+	if err != nil {
+		return err
+	}
+	for _, heading := range Latest(runs) {
+		if !heading.State.Working() {
+			continue
+		}
+		r, err := e.run(heading.ID)
+		if err != nil {
+			return err
+		}
+		release, err := e.claim(heading.Identity)
+		if err != nil {
+			return err
+		}
+		go func() {
+			defer release()
+			r.continueAfterRestart()
+		}()
+	}
+	return nil
+}
+
+// continueAfterRestart keeps trying for one stall limit, since the daemon may be up before its network is.
+func (r *run) continueAfterRestart() {
+	ctx := r.engine.ctx
+	l := &link{connect: r.engine.config.Connect, identity: r.heading().Identity}
+	defer l.close()
+	giveUp := time.Now().Add(r.engine.limitsOf(r.heading()).Stall)
+	for r.heading().State.Working() {
+		err := r.takeUp(ctx, l, Order{}, true)
+		if err == nil || ctx.Err() != nil {
+			return
+		}
+		if blockerOf(err, "").Reason == steps.ReasonFenced || r.faulted() != nil || time.Now().After(giveUp) {
+			_ = r.haltOn(err, ReasonCannotResume) // A failed write shows as a halt too.
+			return
+		}
+		l.close()
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(slowestRetry):
+		}
+	}
+}

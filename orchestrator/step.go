@@ -1,0 +1,228 @@
+package orchestrator
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/upgraded/upgraded/state"
+	"github.com/upgraded/upgraded/steps"
+)
+
+const (
+	// The steps that bracket a node's time out of service.
+	cordonStep   = "cordon-node"
+	uncordonStep = "uncordon-node"
+
+	// A lasting step is logged every waitNotice if it has something new to say, and else every waitReminder.
+	waitNotice   = 5 * time.Second
+	waitReminder = time.Minute
+
+	firstRetry   = 100 * time.Millisecond
+	slowestRetry = 5 * time.Second
+
+	evidenceLimit    = 15 * time.Second
+	maxEvidence      = 32
+	maxEvidenceBytes = 16 << 10
+)
+
+// runTask runs the steps of a task that are not done yet, and reports whether it got through all of them.
+func (s *session) runTask(phase steps.Phase, task steps.Task, phaseDeadline *deadline) bool {
+	place := state.Place{Phase: phase.Name, Hop: phase.Hop, Node: task.Node}
+	journal, _ := s.run.task(place)
+	todo := s.todo(phase, task)
+	for i, step := range todo {
+		if s.stopped() {
+			return false
+		}
+		place.Step = step.Name()
+		w := s.newWatch(place, step, journal, phaseDeadline)
+		reaches := ""
+		if task.Upgrades {
+			reaches = cmp.Or(phase.Hop, s.run.heading().To)
+		}
+		if !s.runStep(step, w, &journal, i == len(todo)-1, reaches) {
+			return false
+		}
+	}
+	return true
+}
+
+func (s *session) todo(phase steps.Phase, task steps.Task) []steps.Step {
+	journal, _ := s.run.task(state.Place{Phase: phase.Name, Hop: phase.Hop, Node: task.Node})
+	return slices.DeleteFunc(slices.Clone(task.Steps), func(step steps.Step) bool { return slices.Contains(journal.Done, step.Name()) })
+}
+
+func (s *session) newWatch(place state.Place, step steps.Step, journal state.Task, phase *deadline) *watch {
+	now := time.Now()
+	at := now.Add(s.stepLimit(step))
+	if journal.Step == place.Step {
+		at = s.keptOr(journal.Deadline, at)
+	}
+	return &watch{place: place, started: now, lastProgress: now, stall: s.limits.Stall,
+		step: &deadline{at: at}, phase: phase, allowed: map[string]bool{}}
+}
+
+// runStep commits the intent, runs the step under the watchdog, and commits the outcome.
+// An unknown outcome is tried again under the same watch, so retries buy no time.
+func (s *session) runStep(step steps.Step, w *watch, journal *state.Task, last bool, reaches string) bool {
+	defer s.track(w)()
+	journal.Place, journal.Started = w.place, w.started
+	if w.place.Step == cordonStep && journal.Cordoned.IsZero() {
+		journal.Cordoned = w.started
+	}
+	commit := func(outcome state.Outcome, event state.Event) bool {
+		journal.Outcome, journal.Deadline = outcome, w.step.time()
+		stored := *journal
+		return s.run.commit(state.Change{Task: &stored, Events: w.withUnlogged(event)}) == nil
+	}
+	end := func(outcome state.Outcome, message string) bool {
+		return commit(outcome, state.Event{Kind: state.StepEnded, Outcome: outcome, Message: clip(message, maxMessage)})
+	}
+	for retry := time.Duration(0); ; retry = min(max(2*retry, firstRetry), slowestRetry) {
+		if !commit(state.Intended, state.Event{Kind: state.StepStarted}) {
+			return false
+		}
+		err := s.attempt(step, w, retry)
+		stall, stalled := errors.AsType[*stallError](err)
+		_, certain := errors.AsType[*steps.Blocker](err)
+		unknown := errors.Is(err, steps.ErrOutcomeUnknown)
+		switch {
+		case err == nil:
+			_, findings := w.recorded()
+			journal.Done, journal.LastDone = append(slices.Clip(journal.Done), w.place.Step), time.Now()
+			journal.Findings = slices.Concat(journal.Findings, findings)
+			if w.place.Step == uncordonStep {
+				journal.Uncordoned = journal.LastDone
+			}
+			if last {
+				journal.Finished, journal.Reached = true, reaches
+			}
+			return end(state.Done, "")
+		case s.ctx.Err() != nil:
+			end(state.Unknown, context.Cause(s.ctx).Error())
+			return false
+		case unknown && !certain:
+			w.Waiting(steps.Blocker{Reason: steps.ReasonHostLost, Cause: err.Error(), Remedy: "bring the host or the connection to it back"})
+			if !end(state.Unknown, err.Error()) || s.stopped() {
+				return false
+			}
+			continue
+		}
+		why, outcome := state.Halt{Place: w.place, Blocker: blockerOf(err, steps.ReasonFailed)}, state.Failed
+		if stalled {
+			why = stall.halt
+		}
+		if stalled || unknown {
+			outcome = state.Unknown
+		}
+		first := !s.halting.Swap(true)
+		if why.Reason == steps.ReasonFenced {
+			s.cancel(&why.Blocker)
+		}
+		if end(outcome, why.Cause) && first {
+			s.explain(&why, step, w)
+			_ = s.run.halt(why) // A failed write has stopped the run already.
+		}
+		return false
+	}
+}
+
+// stallError is the watchdog's verdict on a step.
+type stallError struct{ halt state.Halt }
+
+func (e *stallError) Error() string { return e.halt.Cause }
+
+// attempt is the watchdog. It runs the step after delay, and returns when a limit runs out even if the step does not.
+func (s *session) attempt(step steps.Step, w *watch, delay time.Duration) error {
+	ctx, cancel := context.WithCancel(s.ctx)
+	defer cancel()
+	done := spawn(func() (struct{}, error) {
+		if delay > 0 {
+			select {
+			case <-time.After(delay):
+			case <-ctx.Done():
+			}
+		}
+		if ctx.Err() != nil {
+			return struct{}{}, context.Cause(ctx)
+		}
+		return struct{}{}, step.Run(ctx, w)
+	})
+	giveUp := func(verdict error) error {
+		cancel()
+		select {
+		case r := <-done:
+			if r.err == nil {
+				return nil
+			}
+		case <-time.After(cancelGrace):
+		}
+		return verdict
+	}
+	notices := time.NewTicker(waitNotice)
+	defer notices.Stop()
+	var said string
+	var saidAt time.Time
+	for {
+		at, limit := w.expiry()
+		if !time.Now().Before(at) {
+			return giveUp(&stallError{w.stalled(limit)})
+		}
+		select {
+		case r := <-done:
+			return r.err
+		case <-ctx.Done():
+			return giveUp(context.Cause(ctx))
+		case <-time.After(time.Until(at)):
+		case now := <-notices.C:
+			if doing := cmp.Or(w.activity().Doing, "working"); doing != said || now.Sub(saidAt) >= waitReminder {
+				said, saidAt = doing, now
+				// A failed write cancels ctx.
+				_ = s.run.commit(state.Change{Events: w.withUnlogged(state.Event{Kind: state.Waiting, Message: doing})})
+			}
+		}
+	}
+}
+
+// explain adds the evidence to a halt. What cannot be had in time is said to be missing.
+func (s *session) explain(why *state.Halt, step steps.Step, w *watch) {
+	if s.ctx.Err() != nil {
+		return
+	}
+	running := spawn(func() ([]string, error) {
+		return bounded(s.ctx, "asking the hosts", evidenceLimit, cancelGrace, func(ctx context.Context) ([]string, error) {
+			return s.cluster.Running(ctx), nil
+		})
+	})
+	var evidence []steps.Evidence
+	output, findings := w.recorded()
+	if len(output) > 0 {
+		evidence = append(evidence, steps.Evidence{Title: "last output of " + w.place.Step, Text: strings.Join(output, "\n")})
+	}
+	if len(findings) > 0 {
+		var lines []string
+		for _, f := range findings {
+			lines = append(lines, string(f.Severity)+" "+f.Check+" "+f.Subject+": "+f.Message)
+		}
+		evidence = append(evidence, steps.Evidence{Title: "findings", Text: strings.Join(lines, "\n")})
+	}
+	if explainer, ok := step.(steps.Explainer); ok {
+		gathered, err := bounded(s.ctx, "gathering evidence", evidenceLimit, cancelGrace, func(ctx context.Context) ([]steps.Evidence, error) {
+			return explainer.Explain(ctx), nil
+		})
+		if evidence = append(evidence, gathered...); err != nil {
+			evidence = append(evidence, steps.Evidence{Title: "missing evidence", Text: err.Error()})
+		}
+	}
+	for _, item := range evidence[:min(len(evidence), maxEvidence)] {
+		why.Evidence = append(why.Evidence, steps.Evidence{Title: clip(item.Title, maxLine), Text: clip(item.Text, maxEvidenceBytes)})
+	}
+	r := <-running
+	if why.StillRunning = r.value; r.err != nil {
+		why.StillRunning = []string{"not known: " + r.err.Error()}
+	}
+}
