@@ -1,0 +1,215 @@
+package kubeadm
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/upgraded/upgraded/internal/inventory"
+	"github.com/upgraded/upgraded/internal/remote"
+	"github.com/upgraded/upgraded/steps"
+)
+
+// The lock is a file on each host, so it holds while the API is down. Whoever has it on most control-plane
+// hosts has the cluster. Its copy on a host fences that host's jobs.
+
+type lockFile struct {
+	token string
+	owner steps.Owner
+}
+
+// parseLock returns nil where nobody holds the lock.
+func parseLock(said answers) *lockFile {
+	if said["lock"] == "" {
+		return nil
+	}
+	lines := append(strings.SplitN(said["lock"], "\n", 3), "", "")
+	lock := &lockFile{token: lines[0], owner: steps.Owner{StateID: lines[1], Who: "an unknown operator"}}
+	_ = json.Unmarshal([]byte(lines[2]), &lock.owner) // a damaged description still locks
+	return lock
+}
+
+func heldBy(owner steps.Owner) string {
+	return fmt.Sprintf("the cluster's lock is held by %s since %s", owner.Who, owner.Since.UTC().Format(time.RFC3339))
+}
+
+func (c *cluster) Holder(ctx context.Context) (*steps.Owner, error) {
+	replies, asked := c.askPlanes(ctx, lockScript, "read")
+	votes := map[string]int{}
+	var latest *steps.Owner
+	var problems []error
+	for range asked {
+		r := <-replies
+		if r.err != nil {
+			problems = append(problems, r.err)
+			continue
+		}
+		if lock := parseLock(r.said); lock != nil {
+			if votes[lock.owner.StateID]++; votes[lock.owner.StateID] > asked/2 {
+				return &lock.owner, nil
+			}
+			if latest == nil || lock.owner.Since.After(latest.Since) {
+				latest = &lock.owner
+			}
+		}
+	}
+	if asked-len(problems) <= asked/2 {
+		// Discovery explains unreachable hosts better, and lists the workers with them.
+		if _, err := c.inspectAll(ctx); err != nil {
+			return nil, &steps.InputError{Err: err}
+		}
+		return nil, fmt.Errorf("read the cluster's lock: %w", errors.Join(problems...))
+	}
+	return latest, nil
+}
+
+func (c *cluster) Lock(ctx context.Context, owner steps.Owner, takeOver bool) error {
+	c.mu.Lock()
+	c.owner = owner
+	c.mu.Unlock()
+	// One after another and always in the same order, so that of two rivals the second stops at the first host.
+	planes := c.hosts(inventory.ControlPlane)
+	slices.SortFunc(planes, func(a, b remote.Host) int { return strings.Compare(a.Name(), b.Name()) })
+	var problems []error
+	for _, host := range planes {
+		rival, err := c.take(ctx, host, takeOver)
+		if rival != nil {
+			// A host that was down during a take-over still names the old holder.
+			if holder, _ := c.Holder(ctx); holder == nil || holder.StateID != owner.StateID {
+				return fmt.Errorf("%s; wait for that run, or fence it with start --take-over", heldBy(*rival))
+			}
+			_, err = c.take(ctx, host, true)
+		}
+		if err != nil {
+			problems = append(problems, err)
+		}
+	}
+	if len(planes)-len(problems) <= len(planes)/2 {
+		return fmt.Errorf("take the cluster's lock, which needs most control-plane hosts: %w", errors.Join(problems...))
+	}
+	if takeOver {
+		c.fenceAll(ctx)
+	}
+	return nil
+}
+
+// fenceAll stops the old daemon's jobs from starting, and lets those that run finish, so that discovery sees
+// a cluster at rest. A host that cannot be reached is claimed when it is first used.
+func (c *cluster) fenceAll(ctx context.Context) {
+	_ = remote.Each(ctx, c.nodeHosts(), func(ctx context.Context, host remote.Host) error {
+		if _, err := c.take(ctx, host, true); err != nil {
+			return err
+		}
+		if _, err := host.Settle(ctx, remote.Follower{}); errors.Is(err, remote.ErrConnection) {
+			return err
+		}
+		return host.Change(ctx, remote.Job{Name: mendScript.Name, Script: mendScript, Fence: c.token}, remote.Follower{})
+	})
+}
+
+// take puts this connection's token on a host, or returns who is in the way.
+func (c *cluster) take(ctx context.Context, host remote.Host, force bool) (rival *steps.Owner, err error) {
+	c.mu.Lock()
+	owner := c.owner
+	c.mu.Unlock()
+	forced := "no"
+	if force {
+		forced = "yes"
+	}
+	said, err := ask(ctx, host, lockScript, nil, "take", c.token, owner.StateID, encode(owner), forced)
+	if err != nil {
+		return nil, err
+	}
+	if lock := parseLock(said); lock != nil && lock.token != c.token {
+		return &lock.owner, nil
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.claimed[host.Name()] = true
+	return nil, nil
+}
+
+// claim readies a host for this run's files and jobs.
+func (c *cluster) claim(ctx context.Context, host remote.Host) error {
+	c.mu.Lock()
+	claimed := c.claimed[host.Name()]
+	c.mu.Unlock()
+	if claimed {
+		return nil
+	}
+	rival, err := c.take(ctx, host, false)
+	if rival != nil {
+		return c.reclaim(ctx, host)
+	}
+	return err
+}
+
+// reclaim overrules a host's stale copy of the lock, if the control plane's copies say that the cluster is ours.
+func (c *cluster) reclaim(ctx context.Context, host remote.Host) error {
+	if err := c.Held(ctx); err != nil {
+		return err
+	}
+	_, err := c.take(ctx, host, true)
+	return err
+}
+
+func (c *cluster) Held(ctx context.Context) error {
+	replies, asked := c.askPlanes(ctx, lockScript, "read")
+	var ours, lost int
+	var problems []error
+	fenced := &steps.Blocker{
+		Reason: steps.ReasonFenced,
+		Cause:  "the cluster's lock was removed by another operator",
+		Remedy: "leave the upgrade to them; to take it back, run start --take-over",
+	}
+	for range asked {
+		r := <-replies
+		lock := parseLock(r.said)
+		switch {
+		case r.err != nil:
+			problems = append(problems, r.err)
+		case lock == nil:
+			lost++
+		case lock.token != c.token:
+			lost++
+			fenced.Cause = heldBy(lock.owner)
+		default:
+			ours++
+		}
+		if ours > asked/2 {
+			return nil
+		}
+		if asked-lost <= asked/2 {
+			return fenced
+		}
+	}
+	return fmt.Errorf("read the cluster's lock: %w", errors.Join(problems...))
+}
+
+func (c *cluster) Unlock(ctx context.Context) error {
+	c.mu.Lock()
+	stateID := c.owner.StateID
+	clear(c.claimed)
+	c.mu.Unlock()
+	release := func(ctx context.Context, host remote.Host) error {
+		_, err := ask(ctx, host, lockScript, nil, "release", stateID)
+		if errors.Is(err, remote.ErrConnection) || errors.Is(err, remote.ErrAccess) {
+			// A host that is gone must not keep the cluster locked. The next run overrules its copy.
+			return nil
+		}
+		return err
+	}
+	planes := c.hosts(inventory.ControlPlane)
+	workers := slices.DeleteFunc(c.hosts(inventory.Worker), func(h remote.Host) bool { return slices.Contains(planes, h) })
+	if err := remote.Each(ctx, workers, release); err != nil {
+		return err
+	}
+	return remote.Each(ctx, planes, func(ctx context.Context, host remote.Host) error {
+		_, err := ask(ctx, host, lockScript, nil, "release", stateID)
+		return err
+	})
+}

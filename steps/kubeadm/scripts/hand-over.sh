@@ -1,0 +1,93 @@
+#!/bin/sh
+# Replaces this node's control plane with the rendered one, in order. Status 3: it failed and was put back.
+# ETCD says what may be done to etcd: keep, replace, replace-or-revert, or replace-with-copy (a lone member).
+# shellcheck disable=SC2034,SC2086 # the library reads the variables; one word for each control group
+NODE=$1 port=$2 grace=$3 ETCD_URL=$4 API_URL=$5 MANAGER_URL=$6 SCHEDULER_URL=$7
+dir=$WORK/$8 ETCD=$9 data=${10}
+
+# The old manifests that a hand-over left unfinished are still the ones to go back to.
+complete_manifests
+if [ ! -f "$SWAP/unfinished" ] || ! cmp -s "$SWAP/new/kube-apiserver.yaml" "$LIVE/kube-apiserver.yaml"; then
+	save_manifests
+	: | put "$SWAP/unfinished"
+fi
+mkdir -p "$SWAP/new"
+for component in kube-apiserver kube-controller-manager kube-scheduler; do
+	put "$SWAP/new/$component.yaml" <"$dir/$component.yaml"
+done
+if [ "$ETCD" = keep ]; then put "$SWAP/new/etcd.yaml" <"$LIVE/etcd.yaml"; else put "$SWAP/new/etcd.yaml" <"$dir/etcd.yaml"; fi
+arm
+
+put_back() {
+	rm "$SWAP/unfinished"
+	if start_api; then echo "the old control plane is serving again"; else exit 4; fi
+	exit 3
+}
+
+revert_etcd() {
+	[ "$ETCD" != replace ] || put "$SWAP/old/etcd.yaml" <"$SWAP/new/etcd.yaml"
+	want old
+	if [ "$ETCD" != replace ]; then
+		cgroups=$(pod_cgroups etcd)
+		stop_etcd
+		await_release $cgroups
+		if [ "$ETCD" = replace-with-copy ]; then
+			# No API server has run since the copy was made, so it lacks nothing.
+			rm -rf "$data/upgraded-failed"
+			mv "$data/member" "$data/upgraded-failed"
+			mv "$data/upgraded-copy" "$data/member"
+			rm -rf "$data/upgraded-failed"
+		fi
+		start_etcd || :
+	fi
+	put_back
+}
+
+revert_api() {
+	# A healthy new etcd stays: the old API server works with it, and a second restart would only add risk.
+	put "$SWAP/old/etcd.yaml" <"$LIVE/etcd.yaml"
+	want old
+	cgroups=$(pod_cgroups kube-apiserver kube-controller-manager kube-scheduler)
+	stop_api "$port" "$grace"
+	await_release $cgroups
+	put_back
+}
+
+renew_certificates() {
+	(cd "$KUBE" && tar -cf "$SWAP/pki.tar" pki ./*.conf)
+	sync "$SWAP/pki.tar"
+	: | put "$SWAP/renewing"
+	"$dir/kubeadm" certs renew all --config "$dir/config.yaml" >/dev/null
+	find "$KUBE/pki" "$KUBE"/*.conf -exec sync {} +
+	rm "$SWAP/renewing"
+	sync "$SWAP"
+	progress "renewed the certificates"
+}
+
+differs=
+for manifest in "$SWAP/new"/*.yaml; do cmp -s "$manifest" "$LIVE/${manifest##*/}" || differs=yes; done
+if [ -n "$differs" ]; then
+	renew_certificates
+	cgroups=$(pod_cgroups kube-apiserver kube-controller-manager kube-scheduler)
+	[ "$ETCD" = keep ] || cgroups="$cgroups $(pod_cgroups etcd)"
+	stop_api "$port" "$grace"
+	[ "$ETCD" = keep ] || stop_etcd
+	if [ "$ETCD" = replace-with-copy ]; then
+		allow "600 copying etcd's data"
+		rm -rf "$data/upgraded-copy"
+		echo "$data" | put "$SWAP/etcd-data"
+		cp -a "$data/member" "$data/upgraded-copy"
+		find "$data/upgraded-copy" -exec sync {} +
+	fi
+	await_release $cgroups
+fi
+
+want new
+if [ "$ETCD" = keep ]; then
+	await_healthy etcd "$ETCD_URL" || revert_api
+else
+	start_etcd || revert_etcd
+fi
+rm -rf "$data/upgraded-copy"
+start_api || revert_api
+rm "$SWAP/unfinished"

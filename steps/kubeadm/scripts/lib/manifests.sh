@@ -1,0 +1,63 @@
+#!/bin/sh
+# The boot unit that completes the set of manifests after a power loss.
+
+SWAP=$WORK/swap
+BOOT_UNIT=/etc/systemd/system/upgraded-manifests.service
+BOOT_LINK=/etc/systemd/system/kubelet.service.wants/upgraded-manifests.service
+
+# complete_manifests adds what is missing and overwrites nothing, so it is harmless at any time.
+complete_manifests() {
+	if [ -f "$SWAP/renewing" ]; then
+		tar -xpf "$SWAP/pki.tar" -C "$KUBE"
+		rm "$SWAP/renewing"
+	fi
+	if [ -f "$SWAP/etcd-data" ]; then
+		data=$(cat "$SWAP/etcd-data")
+		[ -d "$data/member" ] || [ ! -d "$data/upgraded-copy" ] || mv "$data/upgraded-copy" "$data/member"
+	fi
+	for manifest in "$SWAP/wanted"/*.yaml; do
+		[ ! -f "$manifest" ] || [ -s "$LIVE/${manifest##*/}" ] || put "$LIVE/${manifest##*/}" <"$manifest"
+	done
+}
+
+# want old|new names the set that a boot completes.
+want() {
+	ln -sfn "$1" "$SWAP/wanted.next"
+	mv -T "$SWAP/wanted.next" "$SWAP/wanted"
+	sync "$SWAP"
+}
+
+# save_manifests keeps the live set as the old one.
+save_manifests() {
+	rm -rf "$SWAP"
+	mkdir -p "$SWAP/old"
+	for component in etcd kube-apiserver kube-controller-manager kube-scheduler; do
+		put "$SWAP/old/$component.yaml" <"$LIVE/$component.yaml"
+	done
+	want old
+}
+
+# arm lasts until this script ends, however it ends. No reload is needed: the unit matters only at boot.
+arm() {
+	trap 'complete_manifests; disarm' EXIT
+	trap 'exit 1' HUP INT TERM
+	put "$BOOT_UNIT" <<-UNIT
+		[Unit]
+		Description=Complete the control plane's manifests after an interrupted upgrade
+		Before=kubelet.service
+		RequiresMountsFor=$WORK
+
+		[Service]
+		Type=oneshot
+		ExecStart=/bin/sh $WORK/boot.sh
+	UNIT
+	chmod 644 "$BOOT_UNIT"
+	mkdir -p "${BOOT_LINK%/*}"
+	ln -sf "$BOOT_UNIT" "$BOOT_LINK"
+	sync "${BOOT_LINK%/*}" /etc/systemd/system "$WORK" "${WORK%/*}"
+}
+
+disarm() {
+	rm -f "$BOOT_LINK" "$BOOT_UNIT"
+	rmdir "${BOOT_LINK%/*}" 2>/dev/null || :
+}

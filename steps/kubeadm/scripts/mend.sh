@@ -1,0 +1,5 @@
+#!/bin/sh
+# Leaves the host whole, whatever was interrupted on it.
+complete_manifests
+disarm
+mend_packages

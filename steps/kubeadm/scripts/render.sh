@@ -1,0 +1,42 @@
+#!/bin/sh
+# render.sh VERSION PATCHES KEEP: has kubeadm render this node's manifests, and changes none of them.
+# Standard input: the proxy variables, an empty line, then kubeadm's configuration.
+# KEEP says what stays in the run's directory for later jobs: nothing, all, or input (and nothing is rendered).
+version=$1 patches=$2 keep=$3
+scratch
+while IFS= read -r variable && [ -n "$variable" ]; do printf '%s\n' "$variable"; done >"$SCRATCH/env"
+cat >"$SCRATCH/config.yaml"
+keep() {
+	mkdir -p "$WORK/$version"
+	for file in "$SCRATCH/env" "$SCRATCH/config.yaml" "$@"; do put "$WORK/$version/${file##*/}" <"$file"; done
+}
+[ "$keep" != input ] || { keep; exit; }
+
+kubeadm=$WORK/$version/kubeadm
+if [ ! -x "$kubeadm" ]; then
+	case $(installed kubeadm) in
+	"${version%.*}".*) kubeadm=/usr/bin/kubeadm ;;
+	*)
+		# In a subshell, so that apt's proxy variables do not reach the manifests.
+		(
+			apt_prepare "$SCRATCH/apt" "$version"
+			unpack kubeadm "$version" "$SCRATCH"
+		)
+		kubeadm=$SCRATCH/kubeadm
+		;;
+	esac
+fi
+
+while IFS= read -r variable; do export "${variable?}"; done <"$SCRATCH/env"
+mkdir "$SCRATCH/dry-run" "$SCRATCH/manifests"
+render() {
+	KUBEADM_INIT_DRYRUN_DIR=$SCRATCH/dry-run "$kubeadm" init phase "$@" --dry-run --config "$SCRATCH/config.yaml" \
+		${patches:+--patches "$patches"} >/dev/null
+}
+render control-plane all
+render etcd local
+for component in etcd kube-apiserver kube-controller-manager kube-scheduler; do
+	find "$SCRATCH/dry-run" -name "$component.yaml" -exec cp {} "$SCRATCH/manifests" \;
+	answer_file "$component" "$SCRATCH/manifests/$component.yaml"
+done
+[ "$keep" != all ] || keep "$SCRATCH/manifests"/*

@@ -1,0 +1,3 @@
+#!/bin/sh
+restart_kubelet
+progress "restarted the kubelet"

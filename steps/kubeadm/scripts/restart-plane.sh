@@ -1,0 +1,34 @@
+#!/bin/sh
+# Restarts the kubelet of a control-plane node. A kubelet of another minor gives static pods new identities
+# and kills the old ones at once, so they are stopped in order first. Status 3: the old kubelet is back.
+# shellcheck disable=SC2034 # the library reads the variables
+NODE=$1 port=$2 grace=$3 ETCD_URL=$4 API_URL=$5 MANAGER_URL=$6 SCHEDULER_URL=$7
+version=$8
+
+old=/proc/$(kubelet_pid)/exe
+running=$("$old" --version 2>/dev/null || :)
+[ "$running" != "Kubernetes v$version" ] || exit 0
+
+complete_manifests
+save_manifests
+arm
+[ -z "$running" ] || cp "$old" "$SWAP/kubelet"
+case $running in
+"" | "Kubernetes v${version%.*}".*) ;;
+*)
+	stop_api "$port" "$grace"
+	stop_etcd
+	;;
+esac
+restart_kubelet
+progress "restarted the kubelet"
+if start_etcd && start_api; then exit 0; fi
+
+journalctl -q --no-pager -o cat -n 5 -u kubelet | cut -c1-400
+[ -n "$running" ] || exit 4
+# Without a kubelet this node has no control plane at all, so the old program must serve until the repair.
+program=$(command -v kubelet)
+cp "$SWAP/kubelet" "$program.dpkg-tmp"
+mv "$program.dpkg-tmp" "$program"
+restart_kubelet
+if start_etcd && start_api; then exit 3; else exit 4; fi

@@ -1,0 +1,160 @@
+package kubeadm
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/version"
+
+	"github.com/upgraded/upgraded/internal/kube"
+	"github.com/upgraded/upgraded/internal/remote"
+	"github.com/upgraded/upgraded/steps"
+)
+
+const (
+	coreDNSName   = "coredns"
+	kubeProxyName = "kube-proxy"
+)
+
+// verifyVersions trusts no earlier step: it asks each part of the cluster what it runs.
+func (r *run) verifyVersions() steps.Step {
+	return r.step("verify-versions", "", func(ctx context.Context, watch steps.Watch) error {
+		if err := r.awaitControlPlane(ctx, watch, ""); err != nil {
+			return err
+		}
+		if err := r.awaitAPIServers(ctx, watch, r.Spec.To); err != nil {
+			return err
+		}
+		if err := r.awaitMirrors(ctx, watch, r.Spec.To); err != nil {
+			return err
+		}
+		if err := r.requireConfigured(ctx, watch, r.Spec.To); err != nil {
+			return err
+		}
+		if err := await(ctx, watch, func() *steps.Blocker { return r.laggingKubelet(ctx) }); err != nil {
+			return err
+		}
+		if err := r.kubeProxyRolledOut(ctx, watch); err != nil {
+			return err
+		}
+		return r.coreDNSRolledOut(ctx, watch)
+	})
+}
+
+// awaitAPIServers asks each one for its version, since a balancer would answer for only one.
+func (r *run) awaitAPIServers(ctx context.Context, watch steps.Watch, wanted string) error {
+	return await(ctx, watch, func() *steps.Blocker {
+		for _, p := range r.Planes {
+			var info version.Info
+			answer, err := r.api.Ask(ctx, p.Node, "/version")
+			if err == nil {
+				err = json.Unmarshal(answer, &info)
+			}
+			if err != nil {
+				return apiTrouble(fmt.Errorf("ask the API server on %s for its version: %w", p.Node, err))
+			}
+			if running, _ := plainVersion(info.GitVersion); running != wanted {
+				return &steps.Blocker{
+					Reason: steps.ReasonGateFailed,
+					Cause:  fmt.Sprintf("the API server on %s runs %s, not %s", p.Node, running, wanted),
+					Remedy: "look for a stray or reverted manifest there; then abort, and start again",
+				}
+			}
+		}
+		return nil
+	})
+}
+
+func (r *run) laggingKubelet(ctx context.Context) *steps.Blocker {
+	if err := r.view.Sync(ctx); err != nil {
+		return apiTrouble(err)
+	}
+	for _, n := range r.view.Nodes() {
+		if running, _ := plainVersion(n.Status.NodeInfo.KubeletVersion); r.hostOf[n.Name] != nil && running != r.Spec.To {
+			return &steps.Blocker{
+				Reason: steps.ReasonNodeNotReady,
+				Cause:  fmt.Sprintf("the kubelet on %s reports %s, not %s", n.Name, running, r.Spec.To),
+				Remedy: "find what changed it; then abort, and start again",
+			}
+		}
+	}
+	return nil
+}
+
+// awaitKubeProxy keeps a drain from changing endpoints while a node has no kube-proxy to follow them.
+func (r *run) awaitKubeProxy() steps.Step {
+	return r.step("await-kube-proxy", "", r.kubeProxyRolledOut)
+}
+
+func (r *run) kubeProxyRolledOut(ctx context.Context, watch steps.Watch) error {
+	if r.NoKubeProxy {
+		return nil
+	}
+	most := 0
+	return await(ctx, watch, func() *steps.Blocker {
+		set, err := r.api.AppsV1().DaemonSets(metav1.NamespaceSystem).Get(ctx, kubeProxyName, metav1.GetOptions{})
+		if err == nil {
+			err = r.view.Sync(ctx)
+		}
+		if err != nil {
+			return apiTrouble(err)
+		}
+		image := set.Spec.Template.Spec.Containers[0].Image
+		if running, _ := imageVersion(image); running != r.Spec.To {
+			return addonBlocker("DaemonSet kube-system/kube-proxy has image %s, not %s", image, r.Spec.To)
+		}
+		if set.Status.ObservedGeneration < set.Generation {
+			return addonBlocker("DaemonSet kube-system/kube-proxy has not begun to roll out")
+		}
+		// An excluded node may be down, so its pod is not waited for.
+		excluded := len(r.Spec.Nodes) - len(r.hostOf)
+		updated := int(min(set.Status.UpdatedNumberScheduled, set.Status.NumberReady))
+		if updated > most {
+			most = updated
+			watch.Progress(fmt.Sprintf("kube-proxy is new on %d nodes", updated))
+		}
+		for _, pod := range r.view.PodsOf("DaemonSet kube-system/" + kubeProxyName) {
+			if r.hostOf[pod.Spec.NodeName] != nil && !kube.PodReady(pod) {
+				return addonBlocker("pod kube-system/%s on %s is not ready", pod.Name, pod.Spec.NodeName)
+			}
+		}
+		if set.Spec.UpdateStrategy.Type != appsv1.OnDeleteDaemonSetStrategyType && updated+excluded < int(set.Status.DesiredNumberScheduled) {
+			return addonBlocker("DaemonSet kube-system/kube-proxy is rolling out")
+		}
+		return nil
+	})
+}
+
+func (r *run) coreDNSRolledOut(ctx context.Context, watch steps.Watch) error {
+	if r.NoCoreDNS {
+		return nil
+	}
+	listed, err := r.hostOf[r.Planes[0].Node].Run(ctx, remote.Command{Script: imagesScript, Args: []string{r.Spec.To}})
+	if err != nil {
+		return err
+	}
+	images := strings.Fields(string(listed))
+	return await(ctx, watch, func() *steps.Blocker {
+		d, err := r.api.AppsV1().Deployments(metav1.NamespaceSystem).Get(ctx, coreDNSName, metav1.GetOptions{})
+		if err != nil {
+			return apiTrouble(err)
+		}
+		if !slices.ContainsFunc(d.Spec.Template.Spec.Containers, func(c corev1.Container) bool { return slices.Contains(images, c.Image) }) {
+			return addonBlocker("Deployment kube-system/coredns has image %s, which is not kubeadm %s's", d.Spec.Template.Spec.Containers[0].Image, r.Spec.To)
+		}
+		if s := d.Status; s.ObservedGeneration < d.Generation || s.UpdatedReplicas < s.Replicas || s.AvailableReplicas < s.Replicas {
+			return addonBlocker("Deployment kube-system/coredns has %d new and %d available of %d replicas", s.UpdatedReplicas, s.AvailableReplicas, s.Replicas)
+		}
+		return nil
+	})
+}
+
+func addonBlocker(format string, args ...any) *steps.Blocker {
+	return &steps.Blocker{Reason: steps.ReasonWorkloads, Cause: fmt.Sprintf(format, args...), Remedy: "look at it with kubectl -n kube-system describe"}
+}
