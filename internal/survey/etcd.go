@@ -18,8 +18,7 @@ const (
 	curlNotFound             = 127
 )
 
-// gatewayAnswer is the union of the answers that the script asks etcd for. Version 3.5 spells fields as in
-// the protobuf definition, which 3.6 kept.
+// gatewayAnswer is the union of the answers that the script asks etcd for.
 type gatewayAnswer struct {
 	Header struct {
 		MemberID uint64 `json:"member_id,string"`
@@ -46,7 +45,7 @@ func etcd(all records) *facts.Etcd {
 	if local == nil {
 		return nil
 	}
-	member := &facts.Etcd{DataBytes: local.number(0) << 10, QuotaBytes: cmp.Or(local.number(1), defaultEtcdQuota)}
+	member := &facts.Etcd{DataBytes: local.number(0) << 10, QuotaBytes: cmp.Or(local.number(1), local.number(2), defaultEtcdQuota)}
 	for _, r := range all["etcd-answer"] {
 		body := r.bytes(2)
 		firstLine, _, _ := strings.Cut(string(body), "\n")

@@ -83,7 +83,9 @@ func TestEtcd(t *testing.T) {
 		Alarms:  []facts.EtcdAlarm{{MemberID: "ab", Alarm: "NOSPACE"}},
 	})
 	server.Close()
-	if down := root.gather().Etcd; !strings.HasPrefix(down.Problem, "curl: (") || down.ID != "" {
-		t.Errorf("a member that is down = %+v; want curl's reason", down)
+	const manifest = "etc/kubernetes/manifests/etcd.yaml"
+	root.write(manifest, strings.Replace(root.read(manifest), "--quota-backend-bytes=8192", "name: ETCD_QUOTA_BACKEND_BYTES\n      value: \"9000\"", 1))
+	if down := root.gather().Etcd; !strings.HasPrefix(down.Problem, "curl: (") || down.ID != "" || down.QuotaBytes != 9000 {
+		t.Errorf("a member that is down = %+v; want curl's reason, and the quota of its environment", down)
 	}
 }

@@ -279,7 +279,8 @@ ask_etcd() {
 survey_etcd() {
 	[ -f "$etcd" ] || return 0
 	etcd_data=$(argument data-dir "$etcd") && : "${etcd_data:=/var/lib/etcd}"
-	record etcd "$(kibibytes "$etcd_data")" "$(argument quota-backend-bytes "$etcd")"
+	record etcd "$(kibibytes "$etcd_data")" "$(argument quota-backend-bytes "$etcd")" \
+		"$(sed -n '/name: *"*ETCD_QUOTA_BACKEND_BYTES/{n;s/[^0-9]//gp;}' "$etcd")"
 	url=$(argument advertise-client-urls "$etcd" | cut -d , -f 1)
 	ask_etcd /v3/maintenance/status -d '{}' || return 0
 	ask_etcd /v3/cluster/member/list -d '{}'
