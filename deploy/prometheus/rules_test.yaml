@@ -1,0 +1,217 @@
+rule_files: [rules.yaml]
+evaluation_interval: 15s
+tests:
+  - name: a halt at a step pages at once, and once, until the resume
+    interval: 1m
+    input_series:
+      - series: 'upgraded_step_stuck{cluster="prod",cluster_id="c1",instance="a"}'
+        values: 0 0 1 1 0
+      - series: 'upgraded_run_halt_info{cluster="prod",cluster_id="c1",instance="a",phase="workers",step="drain-node",reason="pod-finalizer"}'
+        values: _ _ 1 1 stale
+    alert_rule_test:
+      - {alertname: UpgradeStuck, eval_time: 1m}
+      - alertname: UpgradeStuck
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, cluster: prod, cluster_id: c1, instance: a, phase: workers, step: drain-node, reason: pod-finalizer}
+            exp_annotations:
+              summary: "The upgrade of prod is stuck at drain-node (pod-finalizer)"
+              description: "For the cause and the next command, run: upgraded status --cluster c1"
+              runbook: docs/alerts.md#upgradestuck
+      - {alertname: UpgradeHalted, eval_time: 2m}
+      - {alertname: UpgradeStuck, eval_time: 4m}
+
+  - name: a halt outside any step
+    interval: 1m
+    input_series:
+      - series: 'upgraded_step_stuck{cluster="prod",cluster_id="c1",instance="a"}'
+        values: 0x4
+      - series: 'upgraded_run_halt_info{cluster="prod",cluster_id="c1",instance="a",reason="state-unwritable"}'
+        values: _ _ 1 1 stale
+    alert_rule_test:
+      - alertname: UpgradeHalted
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, cluster: prod, cluster_id: c1, instance: a, reason: state-unwritable}
+            exp_annotations:
+              summary: "The upgrade of prod has halted (state-unwritable)"
+              description: "For the cause and the next command, run: upgraded status --cluster c1"
+              runbook: docs/alerts.md#upgradehalted
+      - {alertname: UpgradeStuck, eval_time: 2m}
+      - {alertname: UpgradeHalted, eval_time: 4m}
+
+  - name: the daemon dies in mid-run, and comes back
+    interval: 1m
+    input_series:
+      - series: 'upgraded_run_state_since_timestamp_seconds{cluster="prod",cluster_id="c1",instance="a"}'
+        values: 0x4 stale _x59 0x5
+      - series: 'upgraded_run_state{cluster="prod",cluster_id="c1",instance="a",state="running"}'
+        values: 1x4 stale _x59 1x5
+    alert_rule_test:
+      - {alertname: UpgradeDaemonVanished, eval_time: 6m}
+      - alertname: UpgradeDaemonVanished
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {severity: critical, cluster: prod, cluster_id: c1, instance: a, state: running}
+            exp_annotations:
+              summary: "Nothing watches the upgrade of prod: its daemon vanished while running"
+              description: "It was last seen at a."
+              runbook: docs/alerts.md#upgradedaemonvanished
+      - alertname: UpgradeDaemonVanished
+        eval_time: 64m
+        exp_alerts:
+          - exp_labels: {severity: critical, cluster: prod, cluster_id: c1, instance: a, state: running}
+            exp_annotations:
+              summary: "Nothing watches the upgrade of prod: its daemon vanished while running"
+              description: "It was last seen at a."
+              runbook: docs/alerts.md#upgradedaemonvanished
+      - {alertname: UpgradeDaemonVanished, eval_time: 65m}
+
+  - name: the daemon exits on a halt
+    interval: 1m
+    input_series:
+      - series: 'upgraded_run_state_since_timestamp_seconds{cluster="prod",cluster_id="c1",instance="a"}'
+        values: 0 60 stale
+      - series: 'upgraded_run_state{cluster="prod",cluster_id="c1",instance="a",state="running"}'
+        values: 1 0 stale
+      - series: 'upgraded_run_state{cluster="prod",cluster_id="c1",instance="a",state="halted"}'
+        values: 0 1 stale
+    alert_rule_test:
+      - alertname: UpgradeDaemonVanished
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {severity: critical, cluster: prod, cluster_id: c1, instance: a, state: halted}
+            exp_annotations:
+              summary: "Nothing watches the upgrade of prod: its daemon vanished while halted"
+              description: "It was last seen at a."
+              runbook: docs/alerts.md#upgradedaemonvanished
+
+  - name: the daemon exits after a success that was scraped once
+    interval: 5s
+    input_series:
+      - series: 'upgraded_run_state_since_timestamp_seconds{cluster="prod",cluster_id="c1",instance="a"}'
+        values: 0 0 10 stale
+      - series: 'upgraded_run_state{cluster="prod",cluster_id="c1",instance="a",state="running"}'
+        values: 1 1 0 stale
+      - series: 'upgraded_run_state{cluster="prod",cluster_id="c1",instance="a",state="succeeded"}'
+        values: 0 0 1 stale
+    alert_rule_test:
+      - {alertname: UpgradeDaemonVanished, eval_time: 5m}
+
+  - name: another daemon finishes the run, and exits
+    interval: 1m
+    input_series:
+      - series: 'upgraded_run_state_since_timestamp_seconds{cluster="prod",cluster_id="c1",instance="a"}'
+        values: 0 0 stale
+      - series: 'upgraded_run_state{cluster="prod",cluster_id="c1",instance="a",state="running"}'
+        values: 1 1 stale
+      - series: 'upgraded_run_state_since_timestamp_seconds{cluster="prod",cluster_id="c1",instance="b"}'
+        values: _x3 180 240 stale
+      - series: 'upgraded_run_state{cluster="prod",cluster_id="c1",instance="b",state="running"}'
+        values: _x3 1 0 stale
+      - series: 'upgraded_run_state{cluster="prod",cluster_id="c1",instance="b",state="succeeded"}'
+        values: _x3 0 1 stale
+    alert_rule_test:
+      - {alertname: UpgradeDaemonVanished, eval_time: 4m}
+      - {alertname: UpgradeDaemonVanished, eval_time: 10m}
+
+  - name: the daemon that took over dies, and the superseded one lives on
+    interval: 1m
+    input_series:
+      - series: 'upgraded_run_state_since_timestamp_seconds{cluster="prod",cluster_id="c1",instance="a"}'
+        values: 0 0 120x10
+      - series: 'upgraded_run_state{cluster="prod",cluster_id="c1",instance="a",state="running"}'
+        values: 1 1 0x10
+      - series: 'upgraded_run_state{cluster="prod",cluster_id="c1",instance="a",state="superseded"}'
+        values: 0 0 1x10
+      - series: 'upgraded_run_state_since_timestamp_seconds{cluster="prod",cluster_id="c1",instance="b"}'
+        values: _ 60 60 stale
+      - series: 'upgraded_run_state{cluster="prod",cluster_id="c1",instance="b",state="running"}'
+        values: _ 1 1 stale
+    alert_rule_test:
+      - alertname: UpgradeDaemonVanished
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: critical, cluster: prod, cluster_id: c1, instance: b, state: running}
+            exp_annotations:
+              summary: "Nothing watches the upgrade of prod: its daemon vanished while running"
+              description: "It was last seen at b."
+              runbook: docs/alerts.md#upgradedaemonvanished
+
+  - name: a long phase is slow at three times its estimate
+    interval: 1m
+    input_series:
+      - series: 'upgraded_phase_start_timestamp_seconds{cluster="prod",cluster_id="c1",instance="a",phase="workers"}'
+        values: 0x40 stale
+      - series: 'upgraded_phase_estimate_seconds{cluster="prod",cluster_id="c1",instance="a",phase="workers"}'
+        values: 600x40 stale
+    alert_rule_test:
+      - {alertname: UpgradeSlow, eval_time: 30m}
+      - alertname: UpgradeSlow
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: prod, cluster_id: c1, instance: a, phase: workers}
+            exp_annotations:
+              summary: "The upgrade of prod is slow in phase workers"
+              description: "The phase has taken 31m 0s, over three times its estimate."
+              runbook: docs/alerts.md#upgradeslow
+      - {alertname: UpgradeSlow, eval_time: 41m}
+
+  - name: a short phase gets a quarter of an hour
+    interval: 1m
+    input_series:
+      - series: 'upgraded_phase_start_timestamp_seconds{cluster="prod",cluster_id="c1",instance="a",phase="canary"}'
+        values: 0x20
+      - series: 'upgraded_phase_estimate_seconds{cluster="prod",cluster_id="c1",instance="a",phase="canary"}'
+        values: 20x20
+    alert_rule_test:
+      - {alertname: UpgradeSlow, eval_time: 15m}
+
+  - name: a foreground daemon pauses and exits, and the run is resumed hours later
+    interval: 1m
+    input_series:
+      - series: 'upgraded_run_state_since_timestamp_seconds{cluster="prod",cluster_id="c1",instance="a"}'
+        values: 0 stale _x308 18600
+      - series: 'upgraded_run_state{cluster="prod",cluster_id="c1",instance="a",state="paused"}'
+        values: 1 stale _x308 0
+      - series: 'upgraded_run_state{cluster="prod",cluster_id="c1",instance="a",state="running"}'
+        values: 0 stale _x308 1
+    alert_rule_test:
+      - {alertname: UpgradePausedTooLong, eval_time: 4h}
+      - {alertname: UpgradeDaemonVanished, eval_time: 4h}
+      - alertname: UpgradePausedTooLong
+        eval_time: 5h
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: prod, cluster_id: c1, instance: a, state: paused}
+            exp_annotations:
+              summary: "The upgrade of prod was left paused"
+              description: "It has been paused for 5h 0m 0s."
+              runbook: docs/alerts.md#upgradepausedtoolong
+      - {alertname: UpgradePausedTooLong, eval_time: 5h10m}
+
+  - name: a node stays cordoned until the run is aborted
+    interval: 1m
+    input_series:
+      - series: 'upgraded_oldest_cordon_timestamp_seconds{cluster="prod",cluster_id="c1",instance="a"}'
+        values: 0x80
+      - series: 'upgraded_run_state{cluster="prod",cluster_id="c1",instance="a",state="aborted"}'
+        values: 0x69 1x10
+    alert_rule_test:
+      - {alertname: UpgradeNodeCordonedTooLong, eval_time: 1h}
+      - alertname: UpgradeNodeCordonedTooLong
+        eval_time: 61m
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: prod, cluster_id: c1, instance: a}
+            exp_annotations:
+              summary: "The upgrade of prod keeps a node out of service"
+              description: "The node has been cordoned for 1h 1m 0s."
+              runbook: docs/alerts.md#upgradenodecordonedtoolong
+      - {alertname: UpgradeNodeCordonedTooLong, eval_time: 70m}
+
+  - name: nodes are cordoned one after another for hours
+    interval: 1m
+    input_series:
+      - series: 'upgraded_oldest_cordon_timestamp_seconds{cluster="prod",cluster_id="c1",instance="a"}'
+        values: 0+60x120
+    alert_rule_test:
+      - {alertname: UpgradeNodeCordonedTooLong, eval_time: 2h}
