@@ -201,10 +201,14 @@ survey_runtime() {
 		record runtime "$socket" no-socket
 	elif ! curl -q --version 2>/dev/null | grep -q HTTP2; then
 		record runtime "$socket" not-asked
-	elif answer=$({ cri RuntimeService/Version || printf silent; } | encode) && [ "$answer" = "$(printf silent | encode)" ]; then
-		record runtime "$socket" silent
 	else
-		record runtime "$socket" asked "$answer" "$(cri ImageService/ListImages | encode)"
+		# Only 7 (refused) and 28 (timed out) mean silence: a server that lacks the call may reset the stream.
+		answer=$({ cri RuntimeService/Version; case $? in 7 | 28) printf silent ;; esac; } | encode)
+		if [ "$answer" = "$(printf silent | encode)" ]; then
+			record runtime "$socket" silent
+		else
+			record runtime "$socket" asked "$answer" "$(cri ImageService/ListImages | encode)"
+		fi
 	fi
 
 	settings=
