@@ -15,12 +15,14 @@ func swap(_ *plugins.Env, k kubelet) []plugins.Finding {
 		"run `swapoff -a` and remove it from /etc/fstab, or set `failSwapOn: false` in "+kubeletConfigMap)}
 }
 
+const skipVerification = "pass --waive cgroups, which makes kubeadm overlook that check"
+
 func cgroups(env *plugins.Env, k kubelet) []plugins.Finding {
 	name := k.node.Name
 	var findings []plugins.Finding
 	if below(k.Kernel, "4.19") && atLeast(env.To, "1.32") {
 		findings = append(findings, plugins.Warn(name,
-			fmt.Sprintf("kernel %s is older than 4.19, and kubeadm's SystemVerification may refuse it", k.Kernel), "upgrade the kernel first"))
+			fmt.Sprintf("kernel %s is older than 4.19, and kubeadm's SystemVerification may refuse it", k.Kernel), "upgrade the kernel first, or "+skipVerification))
 	}
 	const toV2 = "boot the host with systemd.unified_cgroup_hierarchy=1"
 	switch {
@@ -30,9 +32,10 @@ func cgroups(env *plugins.Env, k kubelet) []plugins.Finding {
 	case k.enabled("fail-cgroupv1", k.next.FailCgroupV1):
 		findings = append(findings, plugins.Block(name,
 			fmt.Sprintf("the host uses cgroup v1, on which kubelet %s does not start", env.To),
-			toV2+", or set `failCgroupV1: false` in "+kubeletConfigMap))
+			toV2+", or set `failCgroupV1: false` in "+kubeletConfigMap+" and only then waive"))
 	default:
-		findings = append(findings, plugins.Warn(name, "the host uses cgroup v1; the kubelet is set to allow it, but kubeadm's SystemVerification refuses it from 1.35", toV2))
+		findings = append(findings, plugins.Block(name,
+			"the host uses cgroup v1; the kubelet is set to allow it, but kubeadm's SystemVerification refuses it from 1.35", toV2+", or "+skipVerification))
 	}
 	return findings
 }

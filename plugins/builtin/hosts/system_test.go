@@ -116,7 +116,7 @@ func TestCgroups(t *testing.T) {
 	}
 	try(t, "cgroups",
 		when("1.35 meets v1", func(w *world, _, _ *facts.Host) { to135(w) }, "block w1: cgroup v1"),
-		when("the kubelet allows v1", func(w *world, _, _ *facts.Host) { to135(w); w.kubeletConfig += "failCgroupV1: false" }, "warn w1: SystemVerification"),
+		when("the kubelet allows v1", func(w *world, _, _ *facts.Host) { to135(w); w.kubeletConfig += "failCgroupV1: false" }, "block w1: --waive cgroups"),
 		when("the kernel is old", func(_ *world, w1, _ *facts.Host) { w1.Kernel = "4.15.0-213-generic" }, "warn w1: 4.15"),
 	)
 }
