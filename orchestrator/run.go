@@ -22,6 +22,9 @@ const (
 	ReasonCannotResume steps.Reason = "cannot-resume"
 )
 
+// notAsked is what still runs on hosts, at a halt that came with no chance to look.
+var notAsked = []string{"not known: the hosts were not asked"}
+
 // run is a stored run in memory. Its record changes only after the store has.
 type run struct {
 	engine *Engine
@@ -171,7 +174,7 @@ func (r *run) shownHeading() state.Run {
 	heading := r.record.Run
 	if r.fault != nil {
 		heading.State, heading.Since = state.Halted, r.faultTime
-		heading.Halt = &state.Halt{Next: r.engine.commandLine("resume", heading), StillRunning: []string{}, Blocker: steps.Blocker{
+		heading.Halt = &state.Halt{Next: r.engine.commandLine("resume", heading), StillRunning: notAsked, Blocker: steps.Blocker{
 			Reason: ReasonStateUnwritable, Cause: r.fault.Error(), Remedy: "make room in " + r.engine.config.Dir + ", or repair its disk"}}
 	}
 	return heading
@@ -212,6 +215,9 @@ func (r *run) moveHeld(on trigger, message string, edit func(*state.Run)) error 
 	heading := r.heading()
 	return transit(heading.State, on, func(to state.State) error {
 		heading.State, heading.Since, heading.Halt = to, time.Now(), nil
+		if to != state.Pausing {
+			heading.Halting = nil
+		}
 		if to == state.Finishing || to == state.Aborting {
 			heading.Closing = to
 		}
@@ -232,7 +238,9 @@ func (r *run) halt(why state.Halt) error {
 	}
 	why.Next = r.engine.commandLine(verb, heading)
 	why.Cause, why.Remedy = clip(why.Cause, maxMessage), clip(why.Remedy, maxMessage)
-	why.StillRunning = append([]string{}, why.StillRunning...)
+	if why.StillRunning == nil {
+		why.StillRunning = notAsked
+	}
 	err := r.move(halt, "", func(heading *state.Run) { heading.Halt = &why })
 	if errors.Is(err, errIllegal) {
 		return nil

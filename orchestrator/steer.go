@@ -165,7 +165,7 @@ func (r *run) takeUp(ctx context.Context, l *link, order Order, restarted bool) 
 	}
 	if !restarted {
 		err := r.edit(state.Change{Request: &request}, func(heading *state.Run) {
-			heading.Inventory, heading.Limits = request.Inventory, overlay(order.Limits, heading.Limits)
+			heading.Inventory, heading.Limits, heading.Halting = request.Inventory, overlay(order.Limits, heading.Limits), nil
 		})
 		if err != nil {
 			return err
@@ -222,6 +222,10 @@ func (e *Engine) Continue() error {
 
 // continueAfterRestart keeps trying for one stall limit, since the daemon may be up before its network is.
 func (r *run) continueAfterRestart() {
+	if why := r.heading().Halting; why != nil {
+		_ = r.halt(*why) // A failed write shows as a halt too.
+		return
+	}
 	ctx := r.engine.ctx
 	l := &link{connect: r.engine.config.Connect, identity: r.heading().Identity}
 	defer l.close()
@@ -232,7 +236,7 @@ func (r *run) continueAfterRestart() {
 			return
 		}
 		if blockerOf(err, "").Reason == steps.ReasonFenced || r.faulted() != nil || time.Now().After(giveUp) {
-			_ = r.haltOn(err, ReasonCannotResume) // A failed write shows as a halt too.
+			_ = r.haltOn(err, ReasonCannotResume)
 			return
 		}
 		l.close()

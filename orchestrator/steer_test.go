@@ -92,6 +92,21 @@ func TestARestartedDaemonContinuesOnlyWhatWasUnderWay(t *testing.T) {
 	}
 }
 
+func TestAKillWhileEvidenceIsGatheredDoesNotLoseTheHalt(t *testing.T) {
+	withRig(t, 1, func(r *rig) {
+		r.world.On("cp1 hand-over", fakecluster.Fails(&steps.Blocker{Reason: steps.ReasonRolledBack, Cause: "the new API server did not start"}))
+		r.store.fillWhen(func(change state.Change) bool { return change.Run != nil && change.Run.State == state.Halted })
+		r.start()
+		r.restart()
+		r.store.fillWhen(nil)
+		r.must(r.Continue())
+		if halt := r.rests(state.Halted).Halt; halt.Reason != steps.ReasonRolledBack || !strings.HasPrefix(halt.StillRunning[0], "not known") {
+			r.Errorf("halt = %+v", halt)
+		}
+		r.wantCounts(map[string]int{"cp1 hand-over": 1})
+	})
+}
+
 func TestAnInterruptedRunSaysSoAndCanBePaused(t *testing.T) {
 	withRig(t, 1, func(r *rig) {
 		r.world.Hold("w1 drain-node")

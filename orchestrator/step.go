@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/upgraded/upgraded/state"
@@ -23,10 +22,6 @@ const (
 
 	firstRetry   = 100 * time.Millisecond
 	slowestRetry = 5 * time.Second
-
-	evidenceLimit    = 15 * time.Second
-	maxEvidence      = 32
-	maxEvidenceBytes = 16 << 10
 )
 
 // runTask runs the steps of a task that are not done yet, and reports whether it got through all of them.
@@ -119,14 +114,19 @@ func (s *session) runStep(step steps.Step, w *watch, journal *state.Task, last b
 		if stalled || unknown {
 			outcome = state.Unknown
 		}
-		first := !s.halting.Swap(true)
+		why.Cause = clip(why.Cause, maxMessage)
 		if why.Reason == steps.ReasonFenced {
 			s.cancel(&why.Blocker)
 		}
-		if end(outcome, why.Cause) && first {
-			s.explain(&why, step, w)
-			_ = s.run.halt(why) // A failed write has stopped the run already.
+		// The first cause is the run's. Failed writes need no handling here: they have stopped the run already.
+		if s.halting.Swap(true) {
+			end(outcome, why.Cause)
+			return false
 		}
+		_ = s.run.edit(state.Change{}, func(heading *state.Run) { heading.Halting = new(why) })
+		end(outcome, why.Cause)
+		s.explain(&why, step, w)
+		_ = s.run.halt(why)
 		return false
 	}
 }
@@ -185,44 +185,5 @@ func (s *session) attempt(step steps.Step, w *watch, delay time.Duration) error 
 				_ = s.run.commit(state.Change{Events: w.withUnlogged(state.Event{Kind: state.Waiting, Message: doing})})
 			}
 		}
-	}
-}
-
-// explain adds the evidence to a halt. What cannot be had in time is said to be missing.
-func (s *session) explain(why *state.Halt, step steps.Step, w *watch) {
-	if s.ctx.Err() != nil {
-		return
-	}
-	running := spawn(func() ([]string, error) {
-		return bounded(s.ctx, "asking the hosts", evidenceLimit, cancelGrace, func(ctx context.Context) ([]string, error) {
-			return s.cluster.Running(ctx), nil
-		})
-	})
-	var evidence []steps.Evidence
-	output, findings := w.recorded()
-	if len(output) > 0 {
-		evidence = append(evidence, steps.Evidence{Title: "last output of " + w.place.Step, Text: strings.Join(output, "\n")})
-	}
-	if len(findings) > 0 {
-		var lines []string
-		for _, f := range findings {
-			lines = append(lines, string(f.Severity)+" "+f.Check+" "+f.Subject+": "+f.Message)
-		}
-		evidence = append(evidence, steps.Evidence{Title: "findings", Text: strings.Join(lines, "\n")})
-	}
-	if explainer, ok := step.(steps.Explainer); ok {
-		gathered, err := bounded(s.ctx, "gathering evidence", evidenceLimit, cancelGrace, func(ctx context.Context) ([]steps.Evidence, error) {
-			return explainer.Explain(ctx), nil
-		})
-		if evidence = append(evidence, gathered...); err != nil {
-			evidence = append(evidence, steps.Evidence{Title: "missing evidence", Text: err.Error()})
-		}
-	}
-	for _, item := range evidence[:min(len(evidence), maxEvidence)] {
-		why.Evidence = append(why.Evidence, steps.Evidence{Title: clip(item.Title, maxLine), Text: clip(item.Text, maxEvidenceBytes)})
-	}
-	r := <-running
-	if why.StillRunning = r.value; r.err != nil {
-		why.StillRunning = []string{"not known: " + r.err.Error()}
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/looplab/fsm"
 
@@ -68,10 +67,4 @@ func transit(from state.State, on trigger, commit func(to state.State) error) er
 		return fmt.Errorf("%s is %w: the run is %s", on, errIllegal, from)
 	}
 	return nil
-}
-
-// Diagram draws the transition table as a Mermaid state diagram.
-func Diagram() (string, error) {
-	text, err := fsm.VisualizeWithType(fsm.NewFSM(string(state.Running), transitions, nil), fsm.MermaidStateDiagram)
-	return strings.TrimSpace(text), err
 }

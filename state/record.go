@@ -65,6 +65,8 @@ type Run struct {
 	Limits Limits `json:"limits,omitzero"`
 	Phase  Phase  `json:"phase,omitzero"`
 	Halt   *Halt  `json:"halt,omitempty"`
+	// Halting is a halt whose evidence is still being gathered. A daemon that restarts meanwhile completes it.
+	Halting *Halt `json:"halting,omitempty"`
 	// Left is what an ended run leaves for the operator.
 	Left []string `json:"left,omitempty"`
 	// Restores is set when Kind is Restore.

@@ -1,0 +1,209 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/upgraded/upgraded/internal/daemon"
+	"github.com/upgraded/upgraded/orchestrator"
+	"github.com/upgraded/upgraded/plugins/finding"
+	"github.com/upgraded/upgraded/steps"
+)
+
+// settings are the flags of all commands. Options of a run default to zero, so that a resume keeps the stored ones.
+type settings struct {
+	stateDir, config, output string
+
+	order  orchestrator.Order
+	waive  []string
+	yes    bool
+	onHalt string
+
+	listen, notifyURL string
+
+	cluster, run, confirm string
+	follow, verbose       bool
+}
+
+// value is a flag that checks its text as it is set.
+type value struct {
+	kind string
+	text string
+	set  func(string) error
+}
+
+func (v *value) String() string { return v.text }
+func (v *value) Type() string   { return v.kind }
+func (v *value) Set(text string) error {
+	v.text = text
+	return v.set(text)
+}
+
+// The kinds of flag that name something on this machine.
+const (
+	fileKind = "FILE"
+	dirKind  = "DIR"
+)
+
+func localPath(kind string, into *string) *value {
+	return &value{kind: kind, set: func(text string) (err error) {
+		switch text {
+		case "":
+			// Most likely an unset shell variable, which must not come to mean the default.
+			return errors.New("the path is empty")
+		case "-":
+			*into = text
+		default:
+			*into, err = filepath.Abs(text)
+		}
+		return err
+	}}
+}
+
+func oneOf(into *string, choices ...string) *value {
+	return &value{kind: strings.Join(choices, "|"), set: func(text string) error {
+		if *into = strings.ToLower(strings.TrimSpace(text)); !slices.Contains(choices, *into) {
+			return fmt.Errorf("write %s", strings.Join(choices, " or "))
+		}
+		return nil
+	}}
+}
+
+func matching(kind string, into *string, pattern, remedy string) *value {
+	return &value{kind: kind, set: func(text string) error {
+		if *into = strings.TrimSpace(text); !regexp.MustCompile(pattern).MatchString(*into) {
+			return errors.New(remedy)
+		}
+		return nil
+	}}
+}
+
+func limit(into *time.Duration) *value {
+	const longest = 30 * 24 * time.Hour
+	return &value{kind: "DURATION", set: func(text string) (err error) {
+		if *into, err = time.ParseDuration(strings.TrimSpace(text)); err != nil || *into < time.Second || *into > longest {
+			return errors.New("write a duration from 1s to 720h, such as 90s or 10m")
+		}
+		return nil
+	}}
+}
+
+func (s *settings) commonFlags(flags *pflag.FlagSet) {
+	flags.Var(localPath(dirKind, &s.stateDir), "state-dir", "where runs and backups are kept (default ~/.local/state/upgraded)")
+	flags.Var(localPath(fileKind, &s.config), "config", "YAML file of settings, named as the flags are")
+	flags.VarP(oneOf(&s.output, "text", "json"), "output", "o", "output format (default text)")
+}
+
+func (s *settings) inventoryFlag(flags *pflag.FlagSet, usage string) {
+	flags.VarP(localPath(fileKind, &s.order.Request.Inventory), "inventory", "i", usage)
+}
+
+func (s *settings) vaultFlag(flags *pflag.FlagSet) {
+	flags.Var(localPath(fileKind, &s.order.Request.VaultPasswordFile), "vault-password-file", "Ansible Vault password, or a program that prints it")
+}
+
+func (s *settings) pluginFlag(flags *pflag.FlagSet) {
+	flags.Var(localPath(dirKind, &s.order.Request.PluginDir), "plugin-dir", "directory of further checks")
+}
+
+// clusterFlags choose among the clusters of a state directory.
+func (s *settings) clusterFlags(flags *pflag.FlagSet) {
+	s.inventoryFlag(flags, "choose the cluster by its inventory")
+	flags.StringVar(&s.cluster, "cluster", "", "choose the cluster by `NAME` or ID")
+}
+
+// targetFlags say which cluster goes to which version.
+func (s *settings) targetFlags(flags *pflag.FlagSet) {
+	s.inventoryFlag(flags, "the cluster's Ansible inventory (required)")
+	flags.Var(matching("VERSION", &s.order.Request.To, `^[vV]?\d+\.\d+`, "write a version such as 1.34.3, or 1.34 for its newest patch"),
+		"to", "the target, such as 1.34.3 or 1.34 (default: the inventory's, else the newest patch of the running minor)")
+}
+
+// accessFlags say how to reach the cluster.
+func (s *settings) accessFlags(flags *pflag.FlagSet) {
+	s.vaultFlag(flags)
+	flags.Var(localPath(fileKind, &s.order.Request.Kubeconfig), "kubeconfig", "kubeconfig to use (default: the admin's, read from a control-plane host)")
+	flags.StringSliceVar(&s.order.Request.Exclude, "exclude", nil, "leave `NODE` out; may be repeated")
+}
+
+// upgradeFlags say how to upgrade.
+func (s *settings) upgradeFlags(flags *pflag.FlagSet) {
+	request := &s.order.Request
+	s.accessFlags(flags)
+	s.pluginFlag(flags)
+	flags.StringSliceVar(&s.waive, "waive", nil, "accept the findings of `CHECK[:SUBJECT]`; may be repeated")
+	flags.Var(oneOf(&request.ControlPlane, steps.Handover, steps.PlainKubeadm), "control-plane", "how control-plane nodes are upgraded (default handover)")
+	flags.Var(matching("HOSTDIR", &request.Patches, `^/`, "write the absolute path that the directory has on the hosts"),
+		"patches", "kubeadm's patches directory, on the hosts")
+	flags.Var(matching("N|P%", &request.MaxUnavailable, `^([1-9]\d{0,8}|([1-9]\d?|100)%)$`, "write a number from 1, or a percentage from 1% to 100%"),
+		"max-unavailable", "workers out of service at once (default 10%, at least one)")
+	flags.StringVar(&request.ProbeImage, "probe-image", "", "`IMAGE` for probe pods")
+}
+
+// daemonFlags belong to the commands that may carry a run.
+func (s *settings) daemonFlags(flags *pflag.FlagSet) {
+	limits := &s.order.Limits
+	flags.Var(limit(&limits.Stall), "stall-timeout", "how long a step may go without progress (default 5m)")
+	flags.Var(limit(&limits.Step), "step-timeout", "how long a step may take (default 30m, or twice the stall timeout)")
+	flags.Var(limit(&limits.Phase), "phase-timeout", "how long a phase may take (default: by its size)")
+	flags.StringVar(&s.listen, "listen", "", "`ADDR` for /metrics and /healthz, or "+daemon.ListenOff+" (default "+daemon.DefaultListen+")")
+	flags.StringVar(&s.notifyURL, "notify-url", "", "`URL` to post halts and endings to; keep a secret one in UPGRADED_NOTIFY_URL")
+}
+
+func (s *settings) haltFlag(flags *pflag.FlagSet) {
+	flags.Var(oneOf(&s.onHalt, "wait", "exit"), "on-halt", "stay up for a resume, or exit with status 4 (default wait)")
+}
+
+// finish derives what the flags only spell.
+func (s *settings) finish() error {
+	request := &s.order.Request
+	for _, text := range s.waive {
+		waiver, err := finding.ParseWaiver(text)
+		if err != nil {
+			return fmt.Errorf("--waive: %w", err)
+		}
+		request.Waivers = append(request.Waivers, waiver)
+	}
+	for i, name := range request.Exclude {
+		if request.Exclude[i] = strings.TrimSpace(name); request.Exclude[i] == "" {
+			return errors.New("--exclude has an empty name; write the node's")
+		}
+	}
+	return nil
+}
+
+// needStateDir settles on the default state directory if none was given.
+func (a *app) needStateDir() error {
+	switch xdg, home := a.getenv("XDG_STATE_HOME"), a.getenv("HOME"); {
+	case a.stateDir == "-":
+		return usageErrorf("--state-dir must be a directory")
+	case a.stateDir != "":
+	case filepath.IsAbs(xdg):
+		a.stateDir = filepath.Join(xdg, "upgraded")
+	case filepath.IsAbs(home):
+		a.stateDir = filepath.Join(home, ".local", "state", "upgraded")
+	default:
+		return usageErrorf("HOME is not set, so there is no default state directory; give --state-dir")
+	}
+	return nil
+}
+
+// needInventory requires --inventory. A run reads its inventory again at each resume, so lasting refuses a pipe.
+func (s *settings) needInventory(lasting bool) error {
+	path := s.order.Request.Inventory
+	if path == "" {
+		return usageErrorf("name the cluster's Ansible inventory with --inventory FILE")
+	}
+	if info, err := os.Stat(path); lasting && (path == "-" || err == nil && info.Mode()&os.ModeNamedPipe != 0) {
+		return usageErrorf("--inventory %s can be read only once; save it to a file", path)
+	}
+	return nil
+}

@@ -1,0 +1,34 @@
+// Command upgraded upgrades a self-managed Kubernetes cluster in place.
+package main
+
+import (
+	"os"
+	"os/signal"
+	"syscall"
+
+	"golang.org/x/term"
+
+	"github.com/upgraded/upgraded/plugins/builtin"
+	"github.com/upgraded/upgraded/steps"
+	"github.com/upgraded/upgraded/steps/kubeadm"
+)
+
+// version is set by the linker.
+var version string
+
+func main() {
+	builtin.ServeIfPlugin()
+	os.Exit(processApp(kubeadm.Connect).execute(os.Args[1:]))
+}
+
+// processApp returns an app that has this process's streams, environment and signals.
+func processApp(connect steps.Connect) *app {
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	return &app{
+		connect: connect, stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, getenv: os.Getenv, signals: signals,
+		terminal: term.IsTerminal(int(os.Stdin.Fd())),
+		// Caught and dropped. Ignored signals would stay ignored in every program that we start.
+		outliveTerminal: func() { signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP, syscall.SIGPIPE) },
+	}
+}

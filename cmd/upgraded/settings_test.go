@@ -1,0 +1,111 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/upgraded/upgraded/plugins/finding"
+	"github.com/upgraded/upgraded/steps"
+)
+
+func TestEveryFieldOfTheRequestHasAFlag(t *testing.T) {
+	d := newDesk(t)
+	d.run("plan -i /shop.ini --to 1.34 --kubeconfig /k --control-plane kubeadm --patches /p --max-unavailable 25% "+
+		"--exclude w1 --waive disk --plugin-dir /d --probe-image pause --vault-password-file /v", exitDone)
+	for field, value := range reflect.ValueOf(d.shop.LastRequest()).Fields() {
+		if value.IsZero() {
+			t.Errorf("no flag set Request.%s", field.Name)
+		}
+	}
+}
+
+func TestAFlagBeatsTheEnvironmentWhichBeatsTheFile(t *testing.T) {
+	d := newDesk(t)
+	config := writeFile(t, "upgraded.yaml", "\uFEFFinventory: shop.ini\r\nto: 1.30\r\nprobe-image: file\r\nmax-unavailable: 1\r\n"+
+		"exclude: [w1]\r\nwaive:\r\n  - empty-dir:shop/cart\r\nkubeconfig:\r\n\r\nstall-timeout: 1m # of another command\r\n")
+	d.env["UPGRADED_CONFIG"], d.env["UPGRADED_PROBE_IMAGE"], d.env["UPGRADED_MAX_UNAVAILABLE"], d.env["UPGRADED_EXCLUDE"] = config, "env", "2", "w2, w3"
+	d.run("plan --probe-image flag", exitDone)
+	want := steps.Request{Inventory: filepath.Join(filepath.Dir(config), "shop.ini"), To: "1.30", ProbeImage: "flag", MaxUnavailable: "2",
+		Exclude: []string{"w2", "w3"}, Waivers: finding.Waivers{{Check: "empty-dir", Subject: "shop/cart"}}}
+	if got := d.shop.LastRequest(); !reflect.DeepEqual(got, want) {
+		t.Errorf("request = %+v\nwant %+v", got, want)
+	}
+}
+
+func TestATakeOverIsNeverASetting(t *testing.T) {
+	d := newDesk(t)
+	d.env["UPGRADED_TAKE_OVER"] = "true"
+	d.shop.SetHolder(&steps.Owner{StateID: "other"})
+	d.run(startShop, exitError, "--take-over")
+}
+
+func TestBadUsageIsRefusedBeforeAnyConnection(t *testing.T) {
+	d := newDesk(t)
+	config := func(text string) string { return startShop + " --config " + writeFile(t, "c.yaml", text) }
+	for line, says := range map[string]string{
+		"strat":                                  "start",
+		"start hosts.ini":                        `"hosts.ini" is none`,
+		"start --yes":                            "--inventory",
+		"start -i /shop.ini":                     "--yes",
+		"start -i - --yes":                       "save it to a file",
+		"status -o yaml":                         "text or json",
+		"status --state-dir=":                    "empty",
+		startShop + " --to latest":               "such as 1.34.3",
+		startShop + " --to=":                     "such as 1.34.3",
+		startShop + " --stall-timeout 300":       "such as 90s",
+		startShop + " --stall-timeout -1m":       "such as 90s",
+		startShop + " --max-unavailable 0":       "from 1",
+		startShop + " --max-unavailable 101%":    "100%",
+		startShop + " --waive empty-dir:":        "incomplete",
+		startShop + " --patches here":            "absolute",
+		startShop + " --listen nowhere":          "--listen",
+		startShop + " --notify-url example/s3cr": "https://",
+		startShop + " --config /missing":         "no such file",
+		config("\nstall_timeout: 1m"):            `line 2: "stall_timeout" is no setting`,
+		config("take-over: true"):                "give it as a flag",
+		config("to: [1.34]"):                     "single value",
+		config("to: 1.34\nto: 1.35"):             "already defined",
+		config("kubeconfig: ~/k"):                "whole path",
+	} {
+		if output := d.run(line, exitUsage, says).all.String(); strings.Contains(output, "s3cr") {
+			t.Errorf("the URL shows in %q", output)
+		}
+	}
+	if effects := d.shop.Effects(); len(effects) > 0 {
+		t.Errorf("effects = %q; want none", effects)
+	}
+}
+
+func TestCommandsThatNeedNoCluster(t *testing.T) {
+	d := newDesk(t)
+	hosts := writeFile(t, "hosts.ini", "[kube_control_plane]\ncp1 ansible_host=192.0.2.1 ansible_password=s3cret\n[kube_node]\nw1 ansible_port=2222\n")
+	output := d.run("inventory -o json -i "+hosts, exitDone, `{"hosts":[{"name":"cp1","address":"192.0.2.1","port":null,"user":null,`).all.String()
+	if output += d.run("inventory -i "+hosts, exitDone, "2222").all.String(); strings.Contains(output, "s3cret") {
+		t.Errorf("the password shows in %q", output)
+	}
+	d.run("inventory -i /missing.ini", exitUsage, "/missing.ini")
+	d.run("plugins", exitDone, "sdn-health", "built-in")
+	d.run("version -o json", exitDone, `"version":`)
+	d.run("completion bash", exitDone, "upgraded")
+}
+
+func TestTheManualNamesEveryCommandAndFlag(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/commands.md")
+	must(t, err)
+	root := (&app{}).rootCommand()
+	for _, command := range append([]*cobra.Command{root}, root.Commands()...) {
+		names := []string{"`" + command.Name()}
+		command.LocalFlags().VisitAll(func(flag *pflag.Flag) { names = append(names, "`--"+flag.Name) })
+		for _, name := range names {
+			if !strings.Contains(string(manual), name) {
+				t.Errorf("docs/commands.md lacks %s`", name)
+			}
+		}
+	}
+}

@@ -1,0 +1,109 @@
+package main
+
+import (
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/upgraded/upgraded/internal/api"
+	"github.com/upgraded/upgraded/internal/daemon"
+	"github.com/upgraded/upgraded/state"
+)
+
+// steerCurrent calls act with the run that the flags choose. It creates no state file where there is none.
+func (a *app) steerCurrent(guess bool, act func(service api.Service, own *daemon.Daemon, id string) error) error {
+	if err := a.read(func(api.Service, bool) error { return nil }); err != nil {
+		return err
+	}
+	return a.steer(func(service api.Service, own *daemon.Daemon) error {
+		run, err := a.current(service, guess)
+		if err != nil {
+			return err
+		}
+		return act(service, own, run.ID)
+	})
+}
+
+func (a *app) report(service api.Service, id string) error {
+	status, err := service.Status(id)
+	if err == nil {
+		a.out.Ending(status)
+	}
+	return err
+}
+
+func (a *app) pauseCommand() *cobra.Command {
+	c := command("pause", "Finish the nodes in flight, and start no more", func() error {
+		a.listen = daemon.ListenOff
+		return a.steerCurrent(true, func(service api.Service, _ *daemon.Daemon, id string) error {
+			if err := service.Pause(id); err != nil {
+				return err
+			}
+			return a.report(service, id)
+		})
+	})
+	a.clusterFlags(c.Flags())
+	return c
+}
+
+func (a *app) resumeCommand() *cobra.Command {
+	c := command("resume", "Go on with a paused, halted or interrupted run", func() error {
+		return a.steerCurrent(true, func(service api.Service, own *daemon.Daemon, id string) error {
+			since := time.Now()
+			a.diag.Say("Resuming run " + id)
+			if err := service.Resume(a.interrupted, id, a.order); err != nil {
+				return err
+			}
+			if own == nil && !a.follow {
+				return a.report(service, id)
+			}
+			return a.followRun(service, own, id, since, state.Succeeded)
+		})
+	})
+	a.clusterFlags(c.Flags())
+	a.upgradeFlags(c.Flags())
+	a.followFlags(c)
+	c.Flags().BoolVarP(&a.follow, "follow", "f", false, "follow the run even where a daemon carries it")
+	return c
+}
+
+func (a *app) abortCommand() *cobra.Command {
+	c := command("abort", "End a run and remove what it added; never downgrades", func() error {
+		a.onHalt = "exit"
+		return a.steerCurrent(true, func(service api.Service, own *daemon.Daemon, id string) error {
+			since := time.Now()
+			a.diag.Say("Aborting run " + id)
+			if err := service.Abort(a.interrupted, id, a.order); err != nil {
+				return err
+			}
+			return a.followRun(service, own, id, since, state.Aborted)
+		})
+	})
+	a.clusterFlags(c.Flags())
+	a.accessFlags(c.Flags())
+	a.daemonFlags(c.Flags())
+	return c
+}
+
+func (a *app) restoreCommand() *cobra.Command {
+	c := command("restore", "Return a broken cluster to a backup; later writes are lost", func() error {
+		if a.confirm == "" && !a.terminal {
+			return usageErrorf("there is no terminal to ask at; a restore loses every write since the backup, so name the cluster with --confirm NAME")
+		}
+		return a.steerCurrent(false, func(service api.Service, own *daemon.Daemon, latest string) error {
+			since := time.Now()
+			id, err := service.Restore(a.interrupted, latest, a.order, a.operator())
+			if err != nil {
+				return err
+			}
+			return a.followRun(service, own, id, since, state.Succeeded)
+		})
+	})
+	a.clusterFlags(c.Flags())
+	a.accessFlags(c.Flags())
+	a.followFlags(c)
+	a.takeOverFlag(c)
+	c.Flags().StringVar(&a.order.Backup, "backup", "", "the backup's `DIR` or version (default: the newest)")
+	c.Flags().StringVar(&a.confirm, "confirm", "", "the cluster's `NAME`, in place of typing it")
+	return c
+}

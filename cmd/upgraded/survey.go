@@ -1,0 +1,110 @@
+package main
+
+import (
+	"runtime/debug"
+
+	"github.com/spf13/cobra"
+
+	"github.com/upgraded/upgraded/internal/api"
+	"github.com/upgraded/upgraded/internal/inventory"
+	"github.com/upgraded/upgraded/orchestrator"
+	"github.com/upgraded/upgraded/plugins/finding"
+	"github.com/upgraded/upgraded/plugins/host"
+	"github.com/upgraded/upgraded/state"
+	"github.com/upgraded/upgraded/steps"
+)
+
+func (a *app) surveyCommand(name, summary string, preflight bool, show func(orchestrator.Proposal) error) *cobra.Command {
+	c := command(name, summary, func() error {
+		if err := a.needInventory(true); err != nil {
+			return err
+		}
+		proposal, err := orchestrator.Survey(a.interrupted, a.connect, a.order.Request, preflight, a.diag.Say)
+		if err != nil {
+			return err
+		}
+		a.mentionUnfinished(proposal.ClusterID)
+		return show(proposal)
+	})
+	a.targetFlags(c.Flags())
+	a.upgradeFlags(c.Flags())
+	return c
+}
+
+// mentionUnfinished warns that start would do something else than what is shown. A survey itself needs no state file.
+func (a *app) mentionUnfinished(clusterID string) {
+	var runs []state.Run
+	_ = a.read(func(service api.Service, _ bool) (err error) {
+		runs, err = service.Runs()
+		return err
+	})
+	for _, run := range orchestrator.Latest(runs) {
+		if run.ClusterID == clusterID && !run.State.Final() {
+			a.diag.Say("Run " + run.ID + " to " + run.To + " is " + string(run.State) + ": `upgraded start` would go on with that one, not begin anew.")
+		}
+	}
+}
+
+func (a *app) planCommand() *cobra.Command {
+	return a.surveyCommand("plan", "Show what start would do, in what order, for how long", false, func(proposal orchestrator.Proposal) error {
+		a.out.Plan(proposal)
+		return a.out.Err()
+	})
+}
+
+func (a *app) checkCommand() *cobra.Command {
+	return a.surveyCommand("check", "Run preflight only", true, func(proposal orchestrator.Proposal) error {
+		if a.out.Check(proposal); len(finding.Blocking(proposal.Findings)) > 0 {
+			return exitBlocked
+		}
+		return a.out.Err()
+	})
+}
+
+func (a *app) inventoryCommand() *cobra.Command {
+	c := command("inventory", "Show the hosts as read; opens no connection", func() error {
+		if err := a.needInventory(false); err != nil {
+			return err
+		}
+		read, err := inventory.Load(a.order.Request.Inventory, inventory.Options{VaultPasswordFile: a.order.Request.VaultPasswordFile, Stdin: a.stdin})
+		if err != nil {
+			return &steps.InputError{Err: err}
+		}
+		a.out.Inventory(read)
+		return a.out.Err()
+	})
+	a.inventoryFlag(c.Flags(), "the Ansible inventory, or - for standard input (required)")
+	a.vaultFlag(c.Flags())
+	return c
+}
+
+func (a *app) pluginsCommand() *cobra.Command {
+	c := command("plugins", "List the checks", func() error {
+		running, err := host.Start(a.interrupted, host.Config{Dir: a.order.Request.PluginDir})
+		if err != nil {
+			return &steps.InputError{Err: err}
+		}
+		checks, faults := running.List(), running.Faults()
+		running.Close()
+		if a.out.Plugins(checks, faults); len(faults) > 0 {
+			return exitError
+		}
+		return a.out.Err()
+	})
+	a.pluginFlag(c.Flags())
+	return c
+}
+
+func (a *app) versionCommand() *cobra.Command {
+	return command("version", "Show the version", func() error {
+		a.out.Version(programVersion())
+		return a.out.Err()
+	})
+}
+
+func programVersion() string {
+	if build, ok := debug.ReadBuildInfo(); ok && version == "" {
+		return build.Main.Version
+	}
+	return version
+}

@@ -1,0 +1,134 @@
+// Package ui writes for people and scripts, and asks the operator's consent.
+package ui
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"sync"
+	"text/tabwriter"
+	"time"
+	"unicode"
+)
+
+// Printer writes text or JSON. It is safe for concurrent use.
+// A failed write stops nothing, so that a closed terminal cannot; Err reports it afterwards.
+type Printer struct {
+	out  io.Writer
+	json bool
+
+	mu  sync.Mutex
+	err error
+}
+
+// NewPrinter returns a printer of text, or of JSON.
+func NewPrinter(out io.Writer, asJSON bool) *Printer { return &Printer{out: out, json: asJSON} }
+
+// Err returns the first failure to write.
+func (p *Printer) Err() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.err
+}
+
+func (p *Printer) write(text string, err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err == nil {
+		_, err = io.WriteString(p.out, text)
+	}
+	if p.err == nil {
+		p.err = err
+	}
+}
+
+// emit writes value as one line of JSON, or else what text adds to a page.
+func emit[T any](p *Printer, value T, text func(*page)) {
+	if p.json {
+		line, err := json.Marshal(value)
+		p.write(string(line)+"\n", err)
+		return
+	}
+	var pg page
+	text(&pg)
+	p.write(pg.String(), nil)
+}
+
+// Say writes a line that belongs to no run's log.
+func (p *Printer) Say(line string) {
+	emit(p, struct {
+		Kind    string    `json:"kind"`
+		Time    time.Time `json:"time"`
+		Message string    `json:"message"`
+	}{"note", time.Now(), line}, func(pg *page) { pg.linef("%s", line) })
+}
+
+// page is text for a terminal. All of it goes through clean.
+type page struct{ strings.Builder }
+
+// linef adds a line. Line breaks within it are indented, so that quoted text cannot pass for a line of ours.
+func (pg *page) linef(format string, args ...any) {
+	indent := format[:len(format)-len(strings.TrimLeft(format, " "))] + "  "
+	text := strings.TrimRight(clean(fmt.Sprintf(format, args...)), "\n ")
+	pg.WriteString(strings.ReplaceAll(text, "\n", "\n"+indent) + "\n")
+}
+
+func (pg *page) blank() { pg.WriteByte('\n') }
+
+func (pg *page) table(rows [][]string) {
+	var aligned strings.Builder
+	table := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		for _, cell := range row {
+			fmt.Fprint(table, strings.Join(strings.Fields(clean(cell)), " "), "\t")
+		}
+		fmt.Fprintln(table)
+	}
+	table.Flush()
+	for line := range strings.Lines(aligned.String()) {
+		pg.linef("%s", line)
+	}
+}
+
+// clean spells out whatever a terminal would act on, such as an escape sequence or a change of direction.
+func clean(text string) string {
+	var out strings.Builder
+	for _, r := range strings.ReplaceAll(text, "\r\n", "\n") {
+		if r == '\n' || r == '\t' || unicode.IsGraphic(r) {
+			out.WriteRune(r)
+		} else {
+			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return out.String()
+}
+
+// span words a duration as precisely as a person cares for.
+func span(d time.Duration) string {
+	if d < 10*time.Second {
+		return fmt.Sprintf("%.1fs", max(0, d).Seconds())
+	}
+	return d.Round(time.Second).String()
+}
+
+func seconds(s float64) time.Duration { return time.Duration(s * float64(time.Second)) }
+
+func when(t time.Time) string { return t.Local().Format("2006-01-02 15:04:05 MST") }
+
+// some lists the first few names, and counts the rest.
+func some(names []string) string {
+	const few = 8
+	if len(names) <= few {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:few], ", "), len(names)-few)
+}
+
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return strconv.Itoa(n) + " " + noun + "s"
+}
