@@ -50,7 +50,7 @@ func TestChecksInARealCluster(t *testing.T) {
 		"no route":         {"iptables -I FORWARD -o cni0 -j REJECT --reject-with icmp-host-unreachable", "iptables -D FORWARD 1", "No route to host"},
 		"a missing binary": {"mv /usr/lib/cni/bridge /root", "mv /root/bridge /usr/lib/cni", "failed to find plugin"},
 		"a Docker bridge address": {
-			`sed 's/cni0/docker0/; s/"lab"/"other"/; s|10[.0-9]*/24|172.17.0.0/16|' /etc/cni/net.d/*.conflist >/root/first; mv /root/first /etc/cni/net.d/00-other.conflist`,
+			`sed 's/cni0/docker0/; s/"lab"/"other"/; s|10[.0-9]*/24|172.17.0.0/16|' /etc/cni/net.d/*.conflist >/root/first; cp /root/first /etc/cni/net.d/00-other.conflist`,
 			"rm /etc/cni/net.d/00-other.conflist", "172.17.0.2, outside",
 		},
 	} {
