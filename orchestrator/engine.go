@@ -76,6 +76,8 @@ func (e *Engine) Close() {
 	e.announce()
 }
 
+func (e *Engine) closed() bool { return e.ctx.Err() != nil }
+
 // Runs lists all stored runs, oldest first.
 func (e *Engine) Runs() ([]state.Run, error) { return e.config.Store.Runs() }
 
@@ -124,7 +126,7 @@ func (e *Engine) claim(cluster steps.Identity) (release func(), err error) {
 		e.firstCluster = cluster
 	}
 	switch {
-	case e.ctx.Err() != nil:
+	case e.closed():
 		return nil, ErrClosed
 	case e.config.OneCluster && cluster.ClusterID != e.firstCluster.ClusterID:
 		return nil, fmt.Errorf("a foreground run for another cluster (%s) holds %s; use another --state-dir, or `upgraded serve` for several clusters",

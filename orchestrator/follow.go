@@ -34,7 +34,7 @@ func (e *Engine) Follow(ctx context.Context, cursor Cursor, see func(state.Event
 		// on both sides of active keeps a halt that has just been resumed from passing for a rest.
 		before := r.heading().State
 		rests := !r.active() && r.heading().State == before
-		closed := e.ctx.Err() != nil
+		closed := e.closed()
 		events, err := e.config.Store.Events(r.id, after, eventPage)
 		if err != nil {
 			return r.status(), err
@@ -45,13 +45,13 @@ func (e *Engine) Follow(ctx context.Context, cursor Cursor, see func(state.Event
 				see(event)
 			}
 		}
-		switch {
+		switch fault := r.faulted(); {
 		case len(events) == eventPage:
 			continue
 		case cursor.Snapshot:
 			return r.status(), nil
-		case rests && r.faulted() != nil:
-			return r.status(), r.faulted()
+		case rests && fault != nil:
+			return r.status(), fault
 		case rests && closed && before.Working():
 			return r.status(), ErrClosed
 		case rests && (before != state.Halted || !cursor.ThroughHalts || closed):

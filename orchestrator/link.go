@@ -66,8 +66,11 @@ func (l *link) holder(ctx context.Context) (*steps.Owner, error) {
 }
 
 func (l *link) lock(ctx context.Context, owner steps.Owner, takeOver bool) error {
-	cluster := l.cluster
-	_, err := bounded(ctx, "taking the cluster's lock", connectLimit, cancelGrace, func(ctx context.Context) (struct{}, error) {
+	cluster, limit := l.cluster, connectLimit
+	if takeOver {
+		limit = surveyLimit // It lets the old holder's changes finish.
+	}
+	_, err := bounded(ctx, "taking the cluster's lock", limit, cancelGrace, func(ctx context.Context) (struct{}, error) {
 		return struct{}{}, cluster.Lock(ctx, owner, takeOver)
 	})
 	return err

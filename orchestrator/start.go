@@ -86,8 +86,9 @@ func (e *Engine) Start(ctx context.Context, order Order, operator Operator) (str
 	if err := l.use(ctx, order.Request); err != nil {
 		return "", err
 	}
-	operator.Say("Taking over from " + holder.Who)
-	if err := l.lock(ctx, e.owner(state.Run{Started: time.Now(), To: cmp.Or(holder.To, order.Request.To)}), e.foreign(holder)); err != nil {
+	stop := narrate(operator.Say, "Taking over from "+holder.Who)
+	err = l.lock(ctx, e.owner(state.Run{Started: time.Now(), To: cmp.Or(holder.To, order.Request.To)}), true)
+	if stop(); err != nil {
 		return "", err
 	}
 	id, err := e.begin(ctx, l, order, operator, true)

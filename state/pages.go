@@ -2,6 +2,7 @@ package state
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -103,6 +104,9 @@ func (w *pageWalk) elements(page []byte, inline bool) error {
 	for i := range count {
 		element := page[headerSize+i*elementSize:]
 		if kind == branchPage {
+			if uint64(order.Uint32(element))+uint64(order.Uint32(element[4:])) > uint64(len(element)) {
+				return errors.New("a key lies outside its page")
+			}
 			if err := w.page(order.Uint64(element[8:])); err != nil {
 				return err
 			}

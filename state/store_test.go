@@ -176,7 +176,8 @@ func taskChange(node int) Change {
 }
 
 func TestAStepsCommitWritesLittleEvenWith5000Nodes(t *testing.T) {
-	store := open(t, t.TempDir())
+	dir := t.TempDir()
+	store := open(t, dir)
 	must(t, store.Commit(newRun(1, "a", Running, 5000)))
 	var tasks sync.WaitGroup
 	for node := range 5000 {
@@ -193,7 +194,8 @@ func TestAStepsCommitWritesLittleEvenWith5000Nodes(t *testing.T) {
 	if pages := after.TxStats.GetPageCount() - before.TxStats.GetPageCount(); pages > 16 {
 		t.Errorf("one commit wrote %d pages; want at most 16", pages)
 	}
-	if record, err := store.Load("run-1"); err != nil || len(record.Tasks) != 5000 {
+	must(t, store.Close())
+	if record, err := open(t, dir).Load("run-1"); err != nil || len(record.Tasks) != 5000 {
 		t.Errorf("loaded %d tasks, %v; want 5000", len(record.Tasks), err)
 	}
 }

@@ -2,6 +2,7 @@ package state
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"math/rand/v2"
 	"os"
@@ -24,6 +25,10 @@ func sampleFile(t *testing.T, edit func(*bolt.Tx) error) []byte {
 	dir := t.TempDir()
 	store := open(t, dir)
 	storeSample(t, store)
+	// A second run brings branch and overflow pages.
+	large := newRun(2, "b", Running, 200)
+	large.Events = make([]Event, 200)
+	must(t, store.Commit(large))
 	must(t, store.db.Update(edit))
 	return readFile(t, dir)
 }
@@ -49,6 +54,12 @@ func tryOpen(t *testing.T, dir string, content []byte) (*Store, error) {
 
 func TestAnUntrustworthyFileIsRefusedUntouched(t *testing.T) {
 	good, page := sampleFile(t, noEdit), os.Getpagesize()
+	strayKey := bytes.Clone(good)
+	for at := 2 * page; at < len(good); at += page {
+		if binary.NativeEndian.Uint16(good[at+8:]) == branchPage {
+			binary.NativeEndian.PutUint32(strayKey[at+headerSize+elementSize:], 1<<30)
+		}
+	}
 	for name, c := range map[string]struct {
 		content []byte
 		want    error
@@ -60,6 +71,7 @@ func TestAnUntrustworthyFileIsRefusedUntouched(t *testing.T) {
 		"cut in the data":    {good[:4*page+9], ErrDamaged},
 		"data zeroed":        {append(bytes.Clone(good[:2*page]), make([]byte, len(good)-2*page)...), ErrDamaged},
 		"a value altered":    {bytes.ReplaceAll(good, []byte("drain-node"), []byte("drain-nodf")), ErrDamaged},
+		"a key out of reach": {strayKey, ErrDamaged},
 		"another program's":  {sampleFile(t, func(tx *bolt.Tx) error { return tx.DeleteBucket(metaBucket) }), ErrDamaged},
 		"a run's tasks gone": {sampleFile(t, func(tx *bolt.Tx) error { return tx.Bucket(tasksBucket).DeleteBucket([]byte("run-1")) }), ErrDamaged},
 		"newer": {sampleFile(t, func(tx *bolt.Tx) error {

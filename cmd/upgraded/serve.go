@@ -39,6 +39,7 @@ func (a *app) serve() error {
 		return err
 	}
 	if client != nil {
+		client.Close()
 		return fmt.Errorf("a daemon holds %s already; stop it, or use another --state-dir", a.stateDir)
 	}
 	defer own.Close()

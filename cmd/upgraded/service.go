@@ -50,6 +50,7 @@ func (a *app) read(look func(service api.Service, daemonUp bool) error) error {
 	case err != nil:
 		return err
 	case client != nil:
+		defer client.Close()
 		return look(client, true)
 	}
 	defer store.Close()
@@ -81,6 +82,7 @@ func (a *app) steer(act func(service api.Service, own *daemon.Daemon) error) err
 		return err
 	}
 	if client != nil {
+		defer client.Close()
 		if a.notifyURL != "" || a.listen != "" && a.listen != daemon.ListenOff {
 			a.diag.Say("A daemon holds " + a.stateDir + " already: its own --listen and --notify-url apply")
 		}

@@ -49,7 +49,7 @@ func TestBadUsageIsRefusedBeforeAnyConnection(t *testing.T) {
 	d := newDesk(t)
 	config := func(text string) string { return startShop + " --config " + writeFile(t, "c.yaml", text) }
 	for line, says := range map[string]string{
-		"strat":                                  "start",
+		"starx":                                  "start",
 		"start hosts.ini":                        `"hosts.ini" is none`,
 		"start --yes":                            "--inventory",
 		"start -i /shop.ini":                     "--yes",

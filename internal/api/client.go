@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
+	"os"
 	"syscall"
 	"time"
 
@@ -21,16 +22,36 @@ const quickLimit = 30 * time.Second
 var ErrNoDaemon = errors.New("no daemon is running")
 
 // Client calls the daemon that holds a state directory.
-type Client struct{ dir string }
+type Client struct {
+	dir        string
+	attachment net.Conn
+}
 
-// Dial returns a client if a daemon listens in dir, and ErrNoDaemon if none does.
-func Dial(dir string) (*Client, error) {
+// Dial returns a client if a daemon listens in dir, and ErrNoDaemon if none does or it is closing.
+func Dial(dir string) (_ *Client, err error) {
 	c := &Client{dir: dir}
-	conn, err := c.dial()
-	if err != nil {
+	if c.attachment, err = c.dial(); err != nil {
 		return nil, err
 	}
-	return c, conn.Close()
+	err = errors.Join(
+		c.attachment.SetDeadline(time.Now().Add(quickLimit)),
+		json.NewEncoder(c.attachment).Encode(request{Version: protocolVersion, Verb: attachVerb}),
+		json.NewDecoder(c.attachment).Decode(&message{}))
+	if err == nil {
+		return c, nil
+	}
+	c.Close()
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return nil, c.silent()
+	}
+	return nil, ErrNoDaemon
+}
+
+// Close lets a daemon that is closing go.
+func (c *Client) Close() { c.attachment.Close() }
+
+func (c *Client) silent() error {
+	return fmt.Errorf("the daemon in %s did not answer within %s; see whether its process is stopped", c.dir, quickLimit)
 }
 
 func (c *Client) dial() (conn net.Conn, err error) {
@@ -85,8 +106,7 @@ func (c *Client) call(ctx context.Context, req request, operator orchestrator.Op
 }
 
 func (c *Client) quick(req request) (result, error) {
-	ctx, cancel := context.WithTimeoutCause(context.Background(), quickLimit,
-		fmt.Errorf("the daemon in %s did not answer within %s; see whether its process is stopped", c.dir, quickLimit))
+	ctx, cancel := context.WithTimeoutCause(context.Background(), quickLimit, c.silent())
 	defer cancel()
 	return c.call(ctx, req, nil, nil)
 }

@@ -37,6 +37,9 @@ const protocolVersion = 1
 type verb string
 
 const (
+	// attachVerb's connection stays open for as long as its command runs. A closing daemon waits for that,
+	// or an abort, say, would find the daemon gone before it could ask how the run ended.
+	attachVerb  verb = "attach"
 	runsVerb    verb = "runs"
 	statusVerb  verb = "status"
 	followVerb  verb = "follow"

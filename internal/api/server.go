@@ -20,8 +20,8 @@ import (
 const (
 	// maxRequestBytes bounds all that a client sends in one call.
 	maxRequestBytes = 16 << 20
-	// lastWords is how long a closing server lets its calls send their results.
-	lastWords   = 2 * time.Second
+	// lastWords is how long a closing server lets attached commands finish.
+	lastWords   = 5 * time.Second
 	acceptRetry = 100 * time.Millisecond
 )
 
@@ -33,6 +33,10 @@ type Server struct {
 	ctx      context.Context
 	hangUp   context.CancelFunc
 	calls    sync.WaitGroup
+
+	mu       sync.Mutex
+	closing  bool
+	attached sync.WaitGroup
 }
 
 // Listen serves on the socket in dir. The caller holds the state file, so a socket found there is a dead daemon's.
@@ -58,13 +62,31 @@ func Listen(dir string, service Service) (*Server, error) {
 	return s, nil
 }
 
-// Close removes the socket and ends the calls in progress.
+// Close turns new commands away, lets the attached ones finish, and removes the socket.
 func (s *Server) Close() {
+	s.mu.Lock()
+	s.closing = true
+	s.mu.Unlock()
+	defer time.AfterFunc(lastWords, s.hangUp).Stop()
+	s.attached.Wait()
 	os.Remove(s.path)
 	s.listener.Close()
-	defer time.AfterFunc(lastWords, s.hangUp).Stop()
-	s.calls.Wait()
 	s.hangUp()
+	s.calls.Wait()
+}
+
+// attach counts a command in until ctx ends, unless the server is closing.
+func (s *Server) attach(ctx context.Context, c *caller) {
+	s.mu.Lock()
+	if s.closing {
+		s.mu.Unlock()
+		return
+	}
+	s.attached.Add(1)
+	s.mu.Unlock()
+	defer s.attached.Done()
+	c.send(message{Result: &result{}})
+	<-ctx.Done()
 }
 
 func (s *Server) accept() {
@@ -130,6 +152,10 @@ func (s *Server) answer(conn net.Conn) {
 			}
 		}
 	}()
+	if req.Verb == attachVerb {
+		s.attach(ctx, c)
+		return
+	}
 	res, err := s.dispatch(ctx, req, c)
 	res.Error = packError(err)
 	c.send(message{Result: &res})

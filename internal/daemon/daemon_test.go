@@ -127,6 +127,23 @@ func TestTheSocketIsPrivateAndGoesWithTheDaemon(t *testing.T) {
 	}
 }
 
+func TestAClosingDaemonAnswersAnAttachedCommandAndTurnsNewOnesAway(t *testing.T) {
+	dir := t.TempDir()
+	d, _, stop := open(t, Config{Dir: dir, Connect: (&fakecluster.World{Name: "shop"}).Connect, Listen: ListenOff})
+	upgrade(t, d)
+	attached, err := api.Dial(dir)
+	must(t, err)
+	defer attached.Close()
+	go stop()
+	for late, err := api.Dial(dir); !errors.Is(err, api.ErrNoDaemon); late, err = api.Dial(dir) {
+		must(t, err)
+		late.Close()
+	}
+	if runs, err := attached.Runs(); err != nil || len(runs) != 1 {
+		t.Errorf("Runs = %v, %v; want the run", runs, err)
+	}
+}
+
 func TestAnExitWaitsForPrometheusAndForNobodyElse(t *testing.T) {
 	d, said, stop := open(t, Config{Dir: t.TempDir(), Connect: (&fakecluster.World{Name: "shop"}).Connect, Listen: "127.0.0.1:0"})
 	get := func(header string) string {
