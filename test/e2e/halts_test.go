@@ -1,0 +1,208 @@
+//go:build lab
+
+package e2e
+
+import (
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/upgraded/upgraded/state"
+	"github.com/upgraded/upgraded/steps"
+	"github.com/upgraded/upgraded/test/lab"
+)
+
+const (
+	// shortStall is for a resume that goes straight into the fault.
+	shortStall = "--stall-timeout=12s"
+	// longStall is for one that has healthy steps to get through first.
+	longStall = "--stall-timeout=40s"
+
+	stuckAlert = `ALERTS{alertname="UpgradeStuck",alertstate="firing"`
+)
+
+// TestHaltsAndResumes plants each fault during the halt for the one before.
+func TestHaltsAndResumes(t *testing.T) {
+	c := boot(t, lab.Options{Planes: 3, Workers: 3})
+	notifyURL := "--notify-url=http://" + c.runReceiver() + "/hook"
+	serve := func() *process {
+		daemon := c.upgraded("serve", "--listen="+daemonAddress, notifyURL)
+		daemon.waitOutput("Serving ")
+		return daemon
+	}
+	daemon := serve()
+	c.runPrometheus()
+	c.awaitSeries(`up == 1 unless on () ALERTS`)
+
+	plane := c.haltOnBrokenAPIServer()
+	c.haltOnOtherMember(plane)
+	worker := c.haltOnClosedBudget()
+	c.awaitSeries(stuckAlert + `,step="drain-node",reason="budget-closed"}`)
+
+	c.logf("the daemon restarts, which must not end the halt")
+	daemon.signal(syscall.SIGTERM)
+	daemon.expectExit(0)
+	serve()
+	if got := c.status(); got.State != string(state.Halted) {
+		t.Fatalf("want the run still halted, got:\n%s", got.Raw)
+	}
+
+	c.setWebBudget("1")
+	c.haltOnStuckPods(worker)
+	c.haltOnLostNetwork(worker)
+
+	c.resume("--stall-timeout=5m").expectExit(0)
+	c.awaitSeries(`upgraded_run_state{state="succeeded"} == 1 unless on () ` + stuckAlert + `}`)
+	want := []string{"rolled-back", "etcd-unhealthy", "budget-closed", "pod-terminating", "pod-finalizer", "gate-failed", "succeeded"}
+	if !poll(30*time.Second, func() bool { return slices.Equal(c.notices("/hook"), want) }) {
+		t.Errorf("--notify-url was told %q, want %q", c.notices("/hook"), want)
+	}
+	c.assertUpgraded(lab.NextMinor, workerOutage)
+}
+
+func (c *cluster) resume(stall string) *process {
+	c.t.Helper()
+	return c.upgraded("resume", "--follow", "--on-halt=exit", stall)
+}
+
+// haltOnBrokenAPIServer starts the run, and returns the node where it halts.
+func (c *cluster) haltOnBrokenAPIServer() string {
+	const (
+		image = "registry.k8s.io/kube-apiserver:v" + lab.NextMinor
+		spare = "registry.k8s.io/lab/spare:1"
+		tag   = `ctr --namespace k8s.io images tag --force "$1" "$2"`
+	)
+	c.arm(inHandover, c.Planes()...)
+	run := c.start(lab.NextMinor, "--on-halt=exit")
+	host := c.awaitHeld(run, inHandover, c.Planes()...)
+	c.logf("the new API server's image on %s loses its program", host)
+	c.on(host, tag, image, spare)
+	c.on(host, tag, "registry.k8s.io/kube-scheduler:v"+lab.NextMinor, image)
+	c.release(inHandover, c.Planes()...)
+
+	c.expectHalt(run, "hand-over", steps.ReasonRolledBack, host, "kube-apiserver", "serving again")
+	for _, plane := range c.Planes() {
+		c.expectAPIServer(plane, lab.Current)
+	}
+	c.on(host, tag, spare, image)
+	c.check(c.WaitSettled(interrupted))
+	return host
+}
+
+// haltOnOtherMember stops a member while the run is about to stop that of next.
+func (c *cluster) haltOnOtherMember(next string) {
+	other := "cp3"
+	if next == other {
+		other = "cp2"
+	}
+	const processes = "pidof etcd kube-apiserver"
+	before := c.on(next, processes)
+	c.logf("etcd on %s freezes", other)
+	thaw, err := c.Freeze(interrupted, other, "etcd")
+	c.check(err)
+
+	halt := c.expectHalt(c.resume(shortStall), "hand-over", steps.ReasonEtcdUnhealthy, "etcd member "+other)
+	if now := c.on(next, processes); halt.Node != next || now != before {
+		c.t.Errorf("quorum: want a halt on %s with processes %s left alone, got one on %s with %s", next, before, halt.Node, now)
+	}
+	c.check(thaw())
+	c.check(c.WaitSettled(interrupted))
+}
+
+// haltOnClosedBudget returns the worker whose drain the budget stops.
+func (c *cluster) haltOnClosedBudget() string {
+	c.logf("the web budget closes")
+	c.setWebBudget("0")
+	before := c.webPods()
+	halt := c.expectHalt(c.resume(longStall), "drain-node", steps.ReasonBudgetClosed, "budget default/web", "pod default/web-")
+	if now := c.webPods(); !slices.Equal(now, before) {
+		c.t.Errorf("budgets: the web pods were %v, and are %v", before, now)
+	}
+	return halt.Node
+}
+
+// haltOnStuckPods halts twice on one pod: while its kubelet is frozen, and then for its finalizer.
+func (c *cluster) haltOnStuckPods(worker string) {
+	const finalizer = "example.com/hold"
+	pods := c.webPods("--field-selector=spec.nodeName=" + worker)
+	held := pods[0]
+	c.logf("pod %s gets a finalizer, and the kubelet on %s freezes", held, worker)
+	c.kubectl("patch", "pod", held, "--type=merge", `--patch={"metadata":{"finalizers":["`+finalizer+`"]}}`)
+	thaw, err := c.Freeze(interrupted, worker, "kubelet")
+	c.check(err)
+
+	halt := c.expectHalt(c.resume(shortStall), "drain-node", steps.ReasonPodTerminating, "is Terminating")
+	if !slices.ContainsFunc(pods, func(pod string) bool { return strings.Contains(halt.Cause, "default/"+pod) }) {
+		c.t.Errorf("the cause names none of %v", pods)
+	}
+	c.expectText("the evidence", evidence(halt), "the kubelet on "+worker, "process state T", held)
+	if now := c.webPods("--field-selector=spec.nodeName=" + worker); !slices.Equal(now, pods) {
+		c.t.Fatalf("budgets: of %v only %v are left, though no kubelet has confirmed their end", pods, now)
+	}
+
+	c.logf("the kubelet on %s thaws", worker)
+	c.check(thaw())
+	c.retry("wait for the kubelet to stop "+held, func() error {
+		_, err := c.Kubectl(interrupted, "wait", "pod/"+held, "--for=jsonpath={.metadata.deletionGracePeriodSeconds}=0", "--timeout=90s").Output()
+		return withStderr(err)
+	})
+	halt = c.expectHalt(c.resume(shortStall), "drain-node", steps.ReasonFinalizer, "default/"+held, finalizer)
+	c.expectText("the evidence", evidence(halt), "finalizers: "+finalizer, "events of pod default/"+held)
+	c.kubectl("patch", "pod", held, "--type=merge", `--patch={"metadata":{"finalizers":null}}`)
+}
+
+// haltOnLostNetwork hits a worker that has been drained, and is yet to get its new kubelet.
+func (c *cluster) haltOnLostNetwork(worker string) {
+	c.logf("%s loses its pod network", worker)
+	repair := c.misplaceNetwork(worker)
+	c.expectHalt(c.resume(longStall), "gate-node", steps.ReasonGateFailed, "pod-network", worker, strayNetwork)
+	for _, node := range c.Nodes() {
+		if cordoned := c.isCordoned(node); cordoned != (node == worker) {
+			c.t.Errorf("want %s alone cordoned, but %s has unschedulable=%t", worker, node, cordoned)
+		}
+	}
+	repair()
+}
+
+// webPods lists names, in order.
+func (c *cluster) webPods(flags ...string) []string {
+	c.t.Helper()
+	return strings.Fields(c.kubectl(append([]string{"get", "pods", "--selector=app=web", "--output=jsonpath={.items[*].metadata.name}"}, flags...)...))
+}
+
+func evidence(halt state.Halt) (text string) {
+	for _, item := range halt.Evidence {
+		text += item.Title + "\n" + item.Text + "\n"
+	}
+	return text
+}
+
+func TestAbort(t *testing.T) {
+	c := boot(t, lab.Options{Workers: 2})
+	run := c.start(lab.NextMinor, "--on-halt=exit", longStall)
+	// Preflight has passed, and the API stays up until the backup has been taken.
+	c.waitStatus("the run to begin", func(s status) bool { return s.State == string(state.Running) || run.exited() })
+	c.setWebBudget("0")
+	halt := c.expectHalt(run, "drain-node", steps.ReasonBudgetClosed, "budget default/web")
+
+	// What the abort must remove is there.
+	c.expectFaults(c.asFoundFaults(c.snapshot()), halt.Node+" has unschedulable=true", "upgraded.io/pending", "/var/lib/upgraded")
+	c.on("cp1", "test -s /var/lib/upgraded/lock")
+
+	c.upgraded("abort").expectExit(0)
+	c.check(c.WaitSettled(interrupted))
+	now := c.snapshot()
+	c.report(c.asFoundFaults(now))
+	c.report(harm(c.watcher.Stop(), nil))
+	c.expectAPIServer("cp1", lab.NextMinor)
+	if kubelet := now.nodes[halt.Node].Status.NodeInfo.KubeletVersion; kubelet != "v"+lab.Current {
+		t.Errorf("%s was never drained, yet its kubelet is %s", halt.Node, kubelet)
+	}
+	ended := c.run()
+	if ended.State != state.Aborted {
+		t.Errorf("the run is %s, want aborted", ended.State)
+	}
+	c.expectText("the list of what is left", strings.Join(ended.Left, "\n"), "cp1 stays at "+lab.NextMinor)
+}

@@ -1,0 +1,109 @@
+//go:build lab
+
+package e2e
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/upgraded/upgraded/state"
+	"github.com/upgraded/upgraded/test/lab"
+)
+
+const (
+	// longestLife leaves the longest step a fair chance to finish between two kills.
+	longestLife = 18 * time.Second
+	// After mostKills the run is left alone, which bounds the test.
+	mostKills = 25
+)
+
+// TestSurvivesKills takes its seed from the variable SEED, if that is set.
+func TestSurvivesKills(t *testing.T) {
+	seed := rand.Uint64()
+	if text := os.Getenv("SEED"); text != "" {
+		var err error
+		if seed, err = strconv.ParseUint(text, 10, 64); err != nil {
+			t.Fatalf("SEED: %v", err)
+		}
+	}
+	t.Logf("SEED=%d", seed)
+	random := rand.New(rand.NewPCG(seed, 0))
+
+	c := boot(t, lab.Options{Planes: 3, Workers: 3})
+	c.kubectl("cordon", "w2")
+	secrets := c.privateKeys()
+	const password, token = "pw-8c41f07be2d95a36", "hook-5e9a13c7d0b4f862"
+	secrets[password], secrets[token] = "the password of --notify-url", "the path of --notify-url"
+	notifyURL := "--notify-url=http://ops:" + password + "@" + c.runReceiver() + "/" + token
+
+	published := map[string]string{}
+	killedIn := map[string]int{}
+	var last *process
+	for life := 1; ; life++ {
+		last = c.start(lab.NextMinor, "--on-halt=exit", "--verbose", "--listen="+daemonAddress, notifyURL)
+		if life <= mostKills {
+			select {
+			case <-last.done:
+			case <-time.After(time.Duration(random.Int64N(int64(longestLife)))):
+			}
+			// A daemon that is starting or ending has no page.
+			if page, err := c.request(daemonAddress, "/metrics", ""); err == nil {
+				published["the metrics"] += page
+			}
+			last.kill()
+		}
+		exit := last.wait()
+		published[fmt.Sprint("the output of start ", life)] = last.output()
+		if exit >= 0 {
+			last.expectExit(0)
+			break
+		}
+		phase := c.run().Phase.Name
+		c.logf("kill %d came in phase %q", life, phase)
+		killedIn[phase]++
+	}
+	delete(killedIn, "")
+	if len(killedIn) < 3 {
+		t.Errorf("the kills hit too few phases to prove much: %v", killedIn)
+	}
+
+	c.assertUpgraded(lab.NextMinor)
+	if !c.isCordoned("w2") {
+		t.Error("as-found: w2 has lost its administrator's cordon")
+	}
+	c.assertNoStepRepeated()
+	// A kill between the run's end and its notice leaves the last start with nothing to tell.
+	if told := c.notices("/" + token); !slices.Contains(told, "succeeded") && !strings.Contains(last.output(), "nothing to do") {
+		t.Errorf("--notify-url was told %q, and not of the success", told)
+	}
+
+	c.logf("searching for secrets")
+	c.expectText("the metrics", published["the metrics"], "upgraded_run_state")
+	for renewed, name := range c.privateKeys() {
+		secrets[renewed] = name
+	}
+	c.assertNoLeak(secrets, published)
+}
+
+func (c *cluster) assertNoStepRepeated() {
+	c.t.Helper()
+	done := map[state.Place]bool{}
+	for _, event := range c.events() {
+		// Each daemon takes the lock anew, and so releases it anew.
+		if event.Kind == state.StepStarted && done[event.Place] && event.Phase != "unlock" {
+			c.t.Errorf("resumable: %+v was started again after it had finished", event.Place)
+		}
+		if event.Outcome == state.Done {
+			done[event.Place] = true
+		}
+	}
+	if len(done) == 0 {
+		c.t.Error("the log shows no finished step")
+	}
+}

@@ -1,0 +1,127 @@
+//go:build lab
+
+package e2e
+
+import (
+	"context"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/upgraded/upgraded/state"
+	"github.com/upgraded/upgraded/steps"
+	"github.com/upgraded/upgraded/test/lab"
+)
+
+// TestSurvivesBrokenLinksAndPower meets its faults in the order of one upgrade. None of them may halt it.
+func TestSurvivesBrokenLinksAndPower(t *testing.T) {
+	c := boot(t, lab.Options{Planes: 3, Workers: 3})
+	c.cutPowerInHandover()
+
+	for _, host := range []string{"cp1", "cp2"} {
+		c.on(host, wrapKubeadm, lab.NextMinor)
+	}
+	c.arm(inKubeadm, "cp1", "cp2")
+	c.arm(inApt, c.Nodes()...)
+	run := c.start(lab.NextMinor, "--on-halt=exit")
+
+	c.breakLink(run, "reset", c.ResetSSH, inKubeadm, "cp1")
+	c.breakLink(run, "silently drop", c.DropSSH, inKubeadm, "cp2")
+	reset := c.breakLink(run, "reset", c.ResetSSH, inApt, c.Planes()...)
+	dropped := c.breakLink(run, "silently drop", c.DropSSH, inApt, c.Planes()...)
+	c.release(inApt, c.Planes()...)
+
+	c.rebootInApt(run)
+
+	held := c.awaitHeld(run, inApt, c.Workers()...)
+	if !slices.ContainsFunc(c.events(), func(event state.Event) bool {
+		return event.Node == "w1" && event.Step == "upgrade-kubelet" && event.Outcome == state.Unknown
+	}) {
+		t.Error("the log does not show that the reboot of w1 cut a step short")
+	}
+	c.takeOver(run)
+
+	c.assertRanOnce(inKubeadm, "cp1")
+	c.assertRanOnce(inKubeadm, "cp2")
+	for _, host := range []string{reset, dropped, held} {
+		c.assertRanOnce(inApt, host)
+	}
+	c.assertUpgraded(lab.NextMinor, workerOutage)
+}
+
+// cutPowerInHandover starts the run, and leaves it with no daemon.
+func (c *cluster) cutPowerInHandover() {
+	const listManifests = "ls /etc/kubernetes/manifests"
+	whole := c.on("cp1", listManifests)
+	c.arm(inHandover, c.Planes()...)
+	run := c.start(lab.NextMinor, "--on-halt=exit")
+	host := c.awaitHeld(run, inHandover, c.Planes()...)
+	if left := c.on(host, listManifests); left != "" {
+		c.t.Fatalf("want %s without manifests, but it has %q", host, left)
+	}
+
+	c.logf("%s and the daemon lose their power", host)
+	run.kill()
+	c.check(c.PowerOff(interrupted, host))
+	c.check(c.PowerOn(interrupted, host))
+	c.release(inHandover, c.Planes()...)
+	c.check(c.WaitSettled(interrupted))
+	if now := c.on(host, listManifests); now != whole {
+		c.t.Fatalf("no-torn-change: %s has booted with the manifests %q", host, now)
+	}
+	c.logf("%s serves again, with no daemon", host)
+}
+
+// breakLink breaks the SSH connections of the first host to hold a job, and returns that host.
+// The job goes on only after the daemon has noticed and connected again.
+func (c *cluster) breakLink(run *process, how string, fault func(context.Context, string) (int, error), at moment, hosts ...string) string {
+	c.t.Helper()
+	host := c.awaitHeld(run, at, hosts...)
+	peers := func() []string {
+		return strings.Fields(c.on(host, `ss --no-header --tcp --numeric state established 'sport = :22' | awk '{ print $4 }'`))
+	}
+	broken := peers()
+	c.logf("%s the connections to %s from %v", how, host, broken)
+	if count, err := fault(interrupted, host); err != nil || count == 0 {
+		c.t.Fatalf("the fault hit %d connections to %s (error: %v)", count, host, err)
+	}
+	c.waitDuring(run, "a new connection to "+host, func() bool {
+		return slices.ContainsFunc(peers(), func(peer string) bool { return !slices.Contains(broken, peer) })
+	})
+	c.logf("the daemon has connected to %s again", host)
+	c.release(at, host)
+	return host
+}
+
+// rebootInApt hits the canary while its packages are new and their holds are lifted.
+func (c *cluster) rebootInApt(run *process) {
+	host := c.awaitHeld(run, inApt, "w1")
+	if !c.isCordoned(host) {
+		c.t.Errorf("budgets: apt runs on %s, which is not cordoned", host)
+	}
+	c.logf("%s reboots, with the holds %q", host, c.on(host, "apt-mark showhold"))
+	c.check(c.Reboot(interrupted, host))
+}
+
+// takeOver finishes the run from an empty state directory, while apt is held on a worker that the first has cordoned.
+func (c *cluster) takeOver(first *process) {
+	elsewhere := []string{"--on-halt=exit", "--listen=off", "--state-dir", filepath.Join(c.t.TempDir(), "elsewhere")}
+	c.logf("a second operator starts")
+	refused := c.start(lab.NextMinor, elsewhere...)
+	refused.expectExit(exitError)
+	c.expectText("the refusal", refused.output(), "locked by", c.stateDir, "--take-over")
+	if got := c.status(); first.exited() || got.State != string(state.Running) {
+		c.t.Fatalf("one-operator: a refused start has disturbed the run:\n%s", got.Raw)
+	}
+
+	c.logf("the second operator takes over")
+	second := c.start(lab.NextMinor, append(elsewhere, "--take-over")...)
+	c.waitDuring(second, "the first daemon to be fenced", first.exited)
+	first.expectExit(exitHalted)
+	if halt := c.run().Halt; halt == nil || halt.Reason != steps.ReasonFenced {
+		c.t.Errorf("one-operator: want the first run fenced, got:\n%s", c.status().Raw)
+	}
+	c.release(inApt, c.Workers()...)
+	second.expectExit(0)
+}

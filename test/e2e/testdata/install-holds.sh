@@ -1,0 +1,20 @@
+#!/bin/sh
+# Gives a host places where a job can be held still. Each is open unless /run/holds/NAME exists, so a reboot opens all.
+set -eu
+cat >/usr/local/sbin/hold <<'END'
+#!/bin/sh
+dir=/run/holds/$1
+[ -d "$dir" ] || exit 0
+echo arrived >>"$dir/log"
+until [ -e "$dir/open" ]; do sleep 0.1; done
+echo left >>"$dir/log"
+END
+# A handover syncs each of its moves, and etcd's manifest is the last to go.
+cat >/usr/local/sbin/sync <<'END'
+#!/bin/sh
+[ -e /etc/kubernetes/manifests/etcd.yaml ] || /usr/local/sbin/hold handover
+exec /bin/sync "$@"
+END
+chmod 755 /usr/local/sbin/hold /usr/local/sbin/sync
+# By then apt has replaced the programs and lifted their holds.
+echo 'DPkg::Post-Invoke { "/usr/local/sbin/hold apt"; };' >/etc/apt/apt.conf.d/99hold
