@@ -42,6 +42,9 @@ type Cluster struct {
 	mu sync.Mutex
 	// leaving are the pods that a drain has decided to evict. The view may still show them ready.
 	leaving map[types.UID]bool
+	// moved counts evicted pods by node and workload, from a node's cordon until its AwaitMoved.
+	// It has no entry for a node that another process cordoned, since the count could be short.
+	moved map[string]map[string]int
 }
 
 // persist repeats call while it fails in a way that may pass.

@@ -98,6 +98,7 @@ func (c *Cluster) cordon(ctx context.Context, watch steps.Watch, name string) (*
 		}
 	})
 	if changed {
+		c.countMoves(name)
 		watch.Progress("cordoned " + name)
 	}
 	return node, err

@@ -162,7 +162,11 @@ func (d *drain) expectExit(t *target) {
 	d.watch.Allow(grace, "grace period of pod "+nameOf(t.pod))
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.evictedFrom.Insert(kube.Owner(t.pod))
+	owner := kube.Owner(t.pod)
+	d.evictedFrom.Insert(owner)
+	if counts := d.moved[d.node]; counts != nil {
+		counts[owner]++
+	}
 }
 
 // maxGraceSeconds, a year, keeps a grace period that means "for ever" from overflowing a Duration.

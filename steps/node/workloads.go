@@ -71,17 +71,60 @@ func (c *Cluster) TakeBaseline(ctx context.Context) (Baseline, error) {
 // It counts pods, because a workload's own status stands still while the controller manager has no leader.
 func (c *Cluster) AwaitWorkloads(ctx context.Context, watch steps.Watch) error {
 	for _, owner := range slices.Sorted(maps.Keys(c.Baseline.Workloads)) {
-		if err := c.awaitWorkload(ctx, watch, owner); err != nil {
+		if err := c.awaitWorkload(ctx, watch, owner, func() int { return 0 }); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (c *Cluster) awaitWorkload(ctx context.Context, watch steps.Watch, owner string) error {
+// AwaitMoved is AwaitWorkloads for one node among several in flight. It waits for the workloads that the node's drain
+// evicted (all, if that is not known), and leaves the pods that other drains evicted to those nodes' own waits.
+func (c *Cluster) AwaitMoved(ctx context.Context, watch steps.Watch, node string) error {
+	c.mu.Lock()
+	counts, known := c.moved[node]
+	owners := slices.Sorted(maps.Keys(counts))
+	c.mu.Unlock()
+	if !known {
+		owners = slices.Sorted(maps.Keys(c.Baseline.Workloads))
+	}
+	for _, owner := range owners {
+		if err := c.awaitWorkload(ctx, watch, owner, func() int { return c.movedElsewhere(owner, node) }); err != nil {
+			return err
+		}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.moved, node)
+	return nil
+}
+
+func (c *Cluster) countMoves(node string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.moved == nil {
+		c.moved = map[string]map[string]int{}
+	}
+	if c.moved[node] == nil {
+		c.moved[node] = map[string]int{}
+	}
+}
+
+func (c *Cluster) movedElsewhere(owner, node string) (pods int) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for other, counts := range c.moved {
+		if other != node {
+			pods += counts[owner]
+		}
+	}
+	return pods
+}
+
+func (c *Cluster) awaitWorkload(ctx context.Context, watch steps.Watch, owner string, excused func() int) error {
 	was := c.Baseline.Workloads[owner]
 	_, subject, _ := strings.Cut(owner, " ")
-	if c.Waivers.Cover(WorkloadsCheck, subject) {
+	if was.Ready == 0 || c.Waivers.Cover(WorkloadsCheck, subject) {
 		return nil
 	}
 	view, seen := c.View.Follow(), restarts{}
@@ -99,14 +142,15 @@ func (c *Cluster) awaitWorkload(ctx context.Context, watch steps.Watch, owner st
 			watch.Progress(fmt.Sprintf("%s has %d of %d pods ready", owner, ready, need))
 		}
 		best = max(best, ready)
-		if ready < need && time.Since(asked) >= scalePoll {
+		inTransit := excused()
+		if ready+inTransit < need && time.Since(asked) >= scalePoll {
 			desired, err := c.desired(ctx, watch, owner)
 			if err != nil {
 				return err
 			}
 			need, asked = min(was.Ready, desired-was.Unready), time.Now()
 		}
-		if ready >= need {
+		if ready+inTransit >= need {
 			return nil
 		}
 		blocker, certain := seen.judgeWorkload(owner, unready)
