@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/upgraded/upgraded/internal/remote"
 	"github.com/upgraded/upgraded/test/lab"
 )
 
@@ -75,7 +76,7 @@ func idleClusterIsNotUpgraded(c *cluster) {
 }
 
 func leftoversAreNoticed(c *cluster) {
-	c.on("w1", "mkdir /var/lib/upgraded; apt-mark unhold kubelet")
+	c.on("w1", `mkdir "$1"; apt-mark unhold kubelet`, remote.WorkDir)
 	c.kubectl("taint", "node", "w1", "upgraded.io/test:PreferNoSchedule")
 	c.kubectl("annotate", "node", "w1", "upgraded.io/test=1")
 	c.kubectl("create", "configmap", "upgraded-test")

@@ -56,10 +56,11 @@ func TestSameCommandFinishesAfterKill(t *testing.T) {
 }
 
 func TestPlainKubeadm(t *testing.T) {
-	c := boot(t, lab.Options{})
+	c := boot(t, lab.Options{Offer: []string{lab.EarlyPatch, lab.NextMinor}})
 
-	c.start(lab.NextMinor, "--control-plane=kubeadm", "--on-halt=exit").expectExit(0)
+	// Not the newest patch on offer, which apt would choose by itself.
+	c.start(lab.EarlyPatch, "--control-plane=kubeadm", "--on-halt=exit").expectExit(0)
 
 	// kubeadm replaces etcd under a running API server, and the kubelets connected to that miss their heartbeats.
-	c.assertUpgraded(lab.NextMinor, workerOutage)
+	c.assertUpgraded(lab.EarlyPatch, workerOutage)
 }
