@@ -132,8 +132,13 @@ func (r *run) nodeCommand(hop string, controlPlane bool) job {
 	args := []string{"upgrade", "node"}
 	if controlPlane {
 		args = append(args, r.controlPlaneFlags()...)
-		if absent := r.absentAddons(); len(absent) > 0 && minor(hop) >= phasedMinor {
-			args = append(args, "--skip-phases="+strings.Join(absent, ","))
+		skipped := r.absentAddons()
+		if r.NoHandover == "" {
+			// "apply" found every API server done and upgraded them. To repeat that takes kubeadm seconds.
+			skipped = []string{"addon"}
+		}
+		if len(skipped) > 0 && minor(hop) >= phasedMinor {
+			args = append(args, "--skip-phases="+strings.Join(skipped, ","))
 		}
 	}
 	return kubeadmJob("node", hop, append(args, r.commonFlags()...))

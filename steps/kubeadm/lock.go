@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/upgraded/upgraded/internal/inventory"
@@ -40,6 +42,7 @@ func heldBy(owner steps.Owner) string {
 func (c *cluster) Holder(ctx context.Context) (*steps.Owner, error) {
 	replies, asked := c.askPlanes(ctx, lockScript, "read")
 	votes := map[string]int{}
+	free := 0
 	var latest *steps.Owner
 	var problems []error
 	for range asked {
@@ -48,13 +51,19 @@ func (c *cluster) Holder(ctx context.Context) (*steps.Owner, error) {
 			problems = append(problems, r.err)
 			continue
 		}
-		if lock := parseLock(r.said); lock != nil {
-			if votes[lock.owner.StateID]++; votes[lock.owner.StateID] > asked/2 {
-				return &lock.owner, nil
+		lock := parseLock(r.said)
+		if lock == nil {
+			// A copy on the others is left from a host that was down when the lock was released.
+			if free++; free > asked/2 {
+				return nil, nil
 			}
-			if latest == nil || lock.owner.Since.After(latest.Since) {
-				latest = &lock.owner
-			}
+			continue
+		}
+		if votes[lock.owner.StateID]++; votes[lock.owner.StateID] > asked/2 {
+			return &lock.owner, nil
+		}
+		if latest == nil || lock.owner.Since.After(latest.Since) {
+			latest = &lock.owner
 		}
 	}
 	if asked-len(problems) <= asked/2 {
@@ -71,25 +80,30 @@ func (c *cluster) Lock(ctx context.Context, owner steps.Owner, takeOver bool) er
 	c.mu.Lock()
 	c.owner = owner
 	c.mu.Unlock()
-	// One after another and always in the same order, so that of two rivals the second stops at the first host.
 	planes := c.hosts(inventory.ControlPlane)
-	slices.SortFunc(planes, func(a, b remote.Host) int { return strings.Compare(a.Name(), b.Name()) })
-	var problems []error
-	for _, host := range planes {
-		rival, err := c.take(ctx, host, takeOver)
-		if rival != nil {
-			// A host that was down during a take-over still names the old holder.
-			if holder, _ := c.Holder(ctx); holder == nil || holder.StateID != owner.StateID {
-				return fmt.Errorf("%s; wait for that run, or fence it with start --take-over", heldBy(*rival))
-			}
-			_, err = c.take(ctx, host, true)
+	var mu sync.Mutex
+	var rival *steps.Owner
+	var taken []remote.Host
+	unreached := remote.Each(ctx, planes, func(ctx context.Context, host remote.Host) error {
+		other, err := c.take(ctx, host, takeOver)
+		mu.Lock()
+		defer mu.Unlock()
+		if other != nil {
+			rival = other
+		} else if err == nil {
+			taken = append(taken, host)
 		}
-		if err != nil {
-			problems = append(problems, err)
+		return err
+	})
+	// Only one of two rivals can have a majority. It overrules the other's copies as it uses those hosts.
+	if len(taken) <= len(planes)/2 {
+		if rival == nil {
+			return fmt.Errorf("take the cluster's lock, which needs most control-plane hosts: %w", unreached)
 		}
-	}
-	if len(planes)-len(problems) <= len(planes)/2 {
-		return fmt.Errorf("take the cluster's lock, which needs most control-plane hosts: %w", errors.Join(problems...))
+		for _, host := range taken {
+			_, _ = ask(ctx, host, lockScript, nil, "yield", c.token) // a minority's copy binds nobody
+		}
+		return fmt.Errorf("%s; wait for that run, or fence it with start --take-over", heldBy(*rival))
 	}
 	if takeOver {
 		c.fenceAll(ctx)
@@ -195,10 +209,12 @@ func (c *cluster) Unlock(ctx context.Context) error {
 	stateID := c.owner.StateID
 	clear(c.claimed)
 	c.mu.Unlock()
+	var lost atomic.Int64
 	release := func(ctx context.Context, host remote.Host) error {
 		_, err := ask(ctx, host, lockScript, nil, "release", stateID)
 		if errors.Is(err, remote.ErrConnection) || errors.Is(err, remote.ErrAccess) {
 			// A host that is gone must not keep the cluster locked. The next run overrules its copy.
+			lost.Add(1)
 			return nil
 		}
 		return err
@@ -208,8 +224,12 @@ func (c *cluster) Unlock(ctx context.Context) error {
 	if err := remote.Each(ctx, workers, release); err != nil {
 		return err
 	}
-	return remote.Each(ctx, planes, func(ctx context.Context, host remote.Host) error {
-		_, err := ask(ctx, host, lockScript, nil, "release", stateID)
+	lost.Store(0)
+	if err := remote.Each(ctx, planes, release); err != nil {
 		return err
-	})
+	}
+	if n := int(lost.Load()); len(planes)-n <= len(planes)/2 {
+		return fmt.Errorf("release the cluster's lock: %d of %d control-plane hosts do not answer: %w", n, len(planes), remote.ErrConnection)
+	}
+	return nil
 }

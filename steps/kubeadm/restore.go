@@ -70,6 +70,7 @@ func (c *cluster) Restore(stored steps.Run, backup steps.Backup) (steps.Plan, er
 			phase("restore-start", "swap in the restored data and put back the manifests", planes, r.startPlane),
 			phase("restore-verify", "wait for the control plane", []string{""}, r.awaitPlanes),
 			phase("restore-nodes", "restart each kubelet against the restored cluster, and wait for its Node", all, r.rejoin),
+			phase("restore-tidy", "remove the probes that the snapshot holds", []string{""}, func(string) steps.Step { return r.removeMarks() }),
 		},
 		Notes: []string{
 			"The API is down throughout, and no node is drained: a kubelet that changes minor may restart its containers.",

@@ -1,5 +1,5 @@
 #!/bin/sh
-# lock.sh read | take TOKEN STATE OWNER FORCE | release STATE
+# lock.sh read | take TOKEN STATE OWNER FORCE | yield TOKEN | release STATE
 # The lock's lines are the holder's token, its state file's identity and its description.
 # It is printed as it stands afterwards.
 action=$1
@@ -13,6 +13,9 @@ if [ "$action" != read ] && [ -d "$WORK" ]; then
 		if [ -z "$held_by" ] || [ "$held_by" = "$3" ] || [ "$5" = yes ]; then
 			printf '%s\n' "$2" "$3" "$4" | put "$WORK/lock"
 		fi
+		;;
+	yield)
+		[ "$(sed -n 1p "$WORK/lock" 2>/dev/null)" != "$2" ] || rm "$WORK/lock"
 		;;
 	release)
 		if [ -z "$held_by" ] || [ "$held_by" = "$2" ]; then
