@@ -61,6 +61,9 @@ func labIsSealedOff(c *cluster) {
 	if routes, err := c.Command(interrupted, "ip", "route", "show", "default").Output(); err != nil || len(routes) > 0 {
 		c.t.Errorf("want no default route, got %q, %v", routes, err)
 	}
+	if units := c.on("spare1", "find /sys/fs/cgroup -name kubelet.service -o -name kubepods"); units != "" {
+		c.t.Errorf("a host with no kubelet sees the cgroups of others:\n%s", units)
+	}
 	if options := c.on("spare1", "findmnt --noheadings --output VFS-OPTIONS --target /proc/sys/vm"); !strings.HasPrefix(options, "ro,") {
 		c.t.Errorf("the kernel's settings are mounted %s", options)
 	}

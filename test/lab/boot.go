@@ -52,6 +52,9 @@ func (l *Lab) bootInstalled(ctx context.Context) error {
 	if err := each(append(l.Workers(), l.spares()...), powerOn); err != nil {
 		return err
 	}
+	if err := each(append(l.Nodes(), l.spares()...), func(host string) error { return l.checkLogin(ctx, host) }); err != nil {
+		return err
+	}
 	if err := routeServices(ctx, l.Planes()[0]); err != nil {
 		return err
 	}
@@ -80,6 +83,16 @@ func (l *Lab) WaitSettled(ctx context.Context) error {
 		return fmt.Errorf("the cluster has not settled: %w", err)
 	}
 	return nil
+}
+
+// checkLogin does what the inventory says.
+func (l *Lab) checkLogin(ctx context.Context, host string) error {
+	return await(ctx, time.Minute, func() error {
+		if _, err := output(l.sshAs(ctx, "ops", host, "sudo", "--non-interactive", "true")); err != nil {
+			return fmt.Errorf("log in to %s: %w", host, err)
+		}
+		return nil
+	})
 }
 
 func (l *Lab) checkPods(ctx context.Context) error {

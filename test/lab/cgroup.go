@@ -3,6 +3,7 @@
 package lab
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,14 +17,22 @@ import (
 	"time"
 )
 
-const cgroupRoot = "/sys/fs/cgroup"
+const (
+	cgroupRoot = "/sys/fs/cgroup"
+	// hybridHierarchy is the cgroup2 hierarchy of a v1 machine. Each host's systemd mounts it and tracks its units there,
+	// so hosts without a cgroup of their own in it would stop one another's.
+	hybridHierarchy = "unified"
+)
 
 func unifiedCgroups() bool { return exists(cgroupRoot + "/cgroup.controllers") }
 
-// checkCgroups names the controllers that a kubelet needs and a cgroup v2 machine does not hand down.
-// Enabling them is a machine-wide change, so it is left to the machine's owner.
+// checkCgroups names what the machine lacks, such as controllers that cgroup v2 does not hand down.
+// Providing that is a machine-wide change, so it is left to the machine's owner.
 func checkCgroups() error {
 	if !unifiedCgroups() {
+		if hybrid := filepath.Join(cgroupRoot, hybridHierarchy); !exists(hybrid + "/cgroup.controllers") {
+			return fmt.Errorf("on cgroup v1 the lab also needs cgroup2 mounted at %s: boot with systemd's hybrid layout, or with v2", hybrid)
+		}
 		return nil
 	}
 	const control = cgroupRoot + "/cgroup.subtree_control"
@@ -57,9 +66,8 @@ func cgroupParents() ([]string, error) {
 	var parents []string
 	for _, line := range strings.Split(strings.TrimSpace(string(memberships)), "\n") {
 		fields := strings.SplitN(line, ":", 3)
-		if fields[1] != "" {
-			parents = append(parents, filepath.Join(cgroupRoot, strings.TrimPrefix(fields[1], "name="), fields[2]))
-		}
+		hierarchy := cmp.Or(strings.TrimPrefix(fields[1], "name="), hybridHierarchy)
+		parents = append(parents, filepath.Join(cgroupRoot, hierarchy, fields[2]))
 	}
 	return parents, nil
 }

@@ -14,7 +14,7 @@ import (
 	"time"
 )
 
-// PowerOn boots a host from its disk, with a new boot id, and returns once its sshd and containerd run.
+// PowerOn boots a host from its disk, with a new boot id, and returns once users can log in and containerd runs.
 func (l *Lab) PowerOn(ctx context.Context, host string) error {
 	if !exists(l.path(host, "lower")) {
 		return fmt.Errorf("the lab has no host %q", host)
@@ -47,7 +47,7 @@ func (l *Lab) PowerOn(ctx context.Context, host string) error {
 		if host == hub {
 			return nil
 		}
-		_, err := l.Exec(ctx, host, "systemctl is-active ssh && systemctl is-active containerd")
+		_, err := l.Exec(ctx, host, `for unit in ssh systemd-user-sessions containerd; do systemctl is-active "$unit"; done`)
 		return err
 	})
 	if err != nil {

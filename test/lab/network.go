@@ -88,9 +88,13 @@ func (l *Lab) Command(ctx context.Context, name string, args ...string) *exec.Cm
 
 // SSH prepares an OpenSSH session as root. With no arguments it is a login shell.
 func (l *Lab) SSH(ctx context.Context, host string, args ...string) *exec.Cmd {
+	return l.sshAs(ctx, "root", host, args...)
+}
+
+func (l *Lab) sshAs(ctx context.Context, user, host string, args ...string) *exec.Cmd {
 	return l.Command(ctx, "ssh", append([]string{
 		"-F", "none", "-i", l.PrivateKey(), "-o", "IdentitiesOnly=yes", "-o", "UserKnownHostsFile=" + l.KnownHosts(),
-		"-o", "BatchMode=yes", "-o", "ConnectTimeout=5", "root@" + Address(host), "--",
+		"-o", "BatchMode=yes", "-o", "ConnectTimeout=5", user + "@" + Address(host), "--",
 	}, args...)...)
 }
 
