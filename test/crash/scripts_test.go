@@ -1,0 +1,231 @@
+package crash
+
+import (
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/upgraded/upgraded/test/crash/history"
+)
+
+// This file does to a machine what steps/kubeadm/scripts does to a host. Change the two together.
+
+const bootScript = "boot.sh"
+
+var (
+	commands = map[string]func(*call){
+		"identify": func(c *call) {
+			c.answer("ca", certificate("kubernetes"), "kubeconfig", adminConf, "etcd-key", etcdKey)
+		},
+		"inspect": inspect,
+		"versions": func(c *call) {
+			offered := strings.Join(slices.Sorted(maps.Keys(releases)), "-1.1\n") + "-1.1"
+			c.answer("kubeadm", offered, "kubelet", offered)
+		},
+		"fetch-target":  func(c *call) { c.scratch = true; c.answer("dir", "/var/lib/upgraded-check.1") },
+		"remove-target": func(c *call) { c.scratch = false },
+		"render":        render,
+		"keep-file":     func(c *call) { c.files[c.args[0]] = c.stdin },
+		"lock":          lock,
+		"archive":       func(c *call) { c.out.WriteString(compress(c.configured + " " + c.manifests[apiServer])) },
+		"images": func(c *call) {
+			c.need(c.args[0], "kubeadm", "config.yaml")
+			c.out.WriteString(image("coredns", c.args[0]))
+		},
+		"kubelet-state": func(c *call) { c.answer("restarts", "0", "unit", "ActiveState=active") },
+		"running": func(c *call) {
+			if len(c.jobs) > 0 {
+				c.answer("units", c.jobs[0].Name)
+			}
+		},
+	}
+
+	jobs = map[string]func(*call){
+		"stage":           stage,
+		"pull-images":     func(c *call) { c.need(c.args[0], "kubeadm", "config.yaml"); c.pass(613) },
+		"hand-over":       handOver,
+		"kubeadm":         runKubeadm,
+		"install":         func(c *call) { c.need(c.args[0], "pins"); c.install(c.args[0]) },
+		"restart-kubelet": (*call).restartKubelet,
+		"restart-plane":   restartPlane,
+		"mend":            func(c *call) { c.pass(7) },
+		"restore-stage":   func(c *call) { c.pass(811); c.files[c.args[0]+"/pins"] = strings.Join(c.args[1:], " ") },
+		"restore-stop":    func(c *call) { c.remove(components...); c.pass(307) },
+		"restore-host":    restoreHost,
+		"restore-etcd": func(c *call) {
+			c.need(c.args[1], "etcd.db", "pod.yaml")
+			c.pass(1103)
+			c.files[c.args[1]+"/unpacked"] = ""
+		},
+		"restore-start": restoreStart,
+	}
+)
+
+// effect names a script that is an action and says how the history counts it. The name is empty for a read.
+func effect(script string, args []string) (name string, kind history.Kind) {
+	switch {
+	case script == "lock" && args[0] == "take", script == "mend":
+		return script, history.Locked
+	case script == "lock" && args[0] == "release":
+		return "unlock", history.Probed
+	case script == "fetch-target", script == "remove-target", script == "archive":
+		return script, history.Probed
+	case script == "keep-file", script == "render" && args[2] != "nothing", jobs[script] != nil:
+		return script, history.Wrote
+	}
+	return "", ""
+}
+
+func inspect(c *call) {
+	c.answer("hostname", c.name, "boot-id", "boot of "+c.name, "ca", certificate("kubernetes"), "signs", "yes",
+		"kubelet-cert", certificate("system:node:"+c.name), "kubeadm", c.installed, "kubelet", c.installed, "kubectl", c.installed)
+	if _, interrupted := c.files["holds"]; interrupted {
+		c.answer("interrupted", "yes")
+	}
+	for component, version := range c.manifests {
+		c.answer(component, manifest(c.name, component, version))
+	}
+}
+
+func render(c *call) {
+	version, keep := c.args[0], c.args[2]
+	if keep != "nothing" {
+		c.files[version+"/config.yaml"] = c.stdin
+	}
+	if keep == "all" {
+		c.files[version+"/manifests"] = ""
+	}
+	for _, component := range components {
+		c.answer(component, manifest(c.name, component, version))
+	}
+}
+
+func lock(c *call) {
+	_, rest, _ := strings.Cut(c.files["lock"], "\n")
+	holder, _, _ := strings.Cut(rest, "\n")
+	switch action := c.args[0]; {
+	case action == "take" && (holder == "" || holder == c.args[2] || c.args[4] == "yes"):
+		c.files["lock"] = strings.Join(c.args[1:4], "\n") + "\n"
+	case action == "release" && len(c.files) > 0 && (holder == "" || holder == c.args[1]):
+		if len(c.jobs) > 0 {
+			c.w.note(c.operator, history.JobCut, c.name, c.jobs[0].Name+" lost its files")
+		}
+		clear(c.files)
+		c.scratch, c.armed = false, false
+	}
+	if text, locked := c.files["lock"]; locked {
+		c.answer("lock", text)
+	}
+}
+
+func stage(c *call) {
+	c.pass(1201)
+	if c.files[c.args[0]+"/kubeadm"] = ""; len(c.args) > 1 {
+		c.files[c.args[0]+"/pins"] = ""
+		c.w.note(c.operator, history.Staged, c.name, c.args[0])
+	}
+	c.print("progress: downloaded " + c.args[0])
+}
+
+func handOver(c *call) {
+	version, etcdAction := c.args[7], c.args[8]
+	c.need(version, "kubeadm", "manifests")
+	wanted := map[string]string{etcdName: version, apiServer: version, manager: version, scheduler: version}
+	if etcdAction == "keep" {
+		wanted[etcdName] = c.manifests[etcdName]
+	}
+	if !maps.Equal(wanted, c.manifests) {
+		c.pass(211)
+		c.cycle(wanted, etcdAction != "keep", func() {})
+	}
+}
+
+func restartPlane(c *call) {
+	switch version := c.args[7]; {
+	case c.kubelet == version:
+	case minor(c.kubelet) == minor(version):
+		c.restartKubelet()
+	default:
+		c.cycle(maps.Clone(c.manifests), true, c.restartKubelet)
+	}
+}
+
+// cycle stops the control plane in order, and starts the wanted one.
+func (c *call) cycle(wanted map[string]string, withEtcd bool, between func()) {
+	c.armed = true
+	defer func() { c.armed = false }()
+	c.remove(manager, scheduler)
+	c.pass(103)
+	c.print("progress: stopped the controller manager and the scheduler")
+	c.remove(apiServer)
+	c.pass(1009)
+	c.print("progress: stopped the API server")
+	if withEtcd {
+		c.remove(etcdName)
+		c.pass(503)
+	}
+	between()
+	if withEtcd {
+		c.place(wanted, etcdName)
+		c.print("progress: etcd is healthy")
+	}
+	c.place(wanted, apiServer, manager, scheduler)
+}
+
+// runKubeadm takes the version for "upgrade node" from kubeadm-config, as kubeadm does.
+func runKubeadm(c *call) {
+	own, verb := c.args[0], c.args[2]
+	c.need(own, "kubeadm")
+	if c.pass(709); !c.w.apiUp() {
+		c.exit("error: the API does not answer")
+	}
+	if verb == "plan" || slices.Contains(c.args, "phase") {
+		return
+	}
+	version := c.w.configuredVersion()
+	if verb == "apply" {
+		version = own
+	}
+	if c.plane {
+		_, c.armed = c.files[own+"/config.yaml"]
+		for _, component := range components {
+			if c.manifests[component] != version && (component != etcdName || !slices.Contains(c.args, "--etcd-upgrade=false")) {
+				c.remove(component)
+				c.place(map[string]string{component: version}, component)
+				c.print(fmt.Sprintf("[upgrade/staticpods] Component %q upgraded successfully!", component))
+			}
+		}
+		c.armed = false
+		c.w.configure(version)
+	}
+	c.configured = own
+}
+
+func restoreHost(c *call) {
+	c.need(c.args[0], "files.tar.gz", "pins")
+	for _, pin := range strings.Fields(c.files[c.args[0]+"/pins"]) {
+		if version, found := strings.CutPrefix(pin, "kubelet="); found {
+			c.install(version)
+		}
+	}
+	c.configured, _, _ = strings.Cut(decompress(c.files[c.args[0]+"/files.tar.gz"]), " ")
+	c.restartKubelet()
+}
+
+func restoreStart(c *call) {
+	dir := c.args[0]
+	c.need(dir, "unpacked")
+	_, version, _ := strings.Cut(decompress(c.files[path.Join(dir, "files.tar.gz")]), " ")
+	if !c.w.hasQuorum() {
+		c.w.restore(c.files[path.Join(dir, "etcd.db")])
+	}
+	for _, component := range components {
+		c.manifests[component] = version
+	}
+	if len(c.running) == 0 {
+		go c.w.locked(func() { c.w.start(c.machine, c.operator, components...) })
+	}
+	c.pass(53)
+}
