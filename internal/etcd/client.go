@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -20,6 +21,9 @@ import (
 
 // moveTimeout bounds a transfer of leadership, which takes one round of election.
 const moveTimeout = 10 * time.Second
+
+// grpcNoise strips what gRPC wraps around the cause of a failed connection.
+var grpcNoise = strings.NewReplacer(`connection error: desc = `, "", "transport: ", "", "Error while dialing: ", "", `\"`, `"`, `"`, "")
 
 // Endpoint is the way to one member.
 type Endpoint struct {
@@ -105,7 +109,11 @@ func (c *Client) call(ctx context.Context, node string, ask func(context.Context
 	if ctx.Err() != nil {
 		return fmt.Errorf("no answer: %w", ctx.Err())
 	}
-	return errors.New(status.Convert(err).Message())
+	reply, fromGRPC := status.FromError(err)
+	if !fromGRPC {
+		return err
+	}
+	return errors.New(grpcNoise.Replace(reply.Message()))
 }
 
 // MoveLeader hands leadership from the member on one node to the member on another, and returns when that one leads.

@@ -49,7 +49,7 @@ type listWatcher[List runtime.Object] interface {
 func feedsOf(api kubernetes.Interface) []*feed {
 	return []*feed{
 		newFeed("nodes", allNodes, api.CoreV1().Nodes(), trimNode, nodeTopics),
-		newFeed("pods", allPods, api.CoreV1().Pods(""), trimPod, podTopics),
+		newFeed("pods", allPods, api.CoreV1().Pods(""), new(podTrimmer).trim, podTopics),
 		newFeed("disruption budgets", allBudgets, api.PolicyV1().PodDisruptionBudgets(""), trimBudget, budgetTopics),
 	}
 }

@@ -15,6 +15,8 @@ const (
 	probeEvery = time.Second
 	// callGrace is how long calls may go on at a server that was left for being unready.
 	callGrace = time.Second
+	// longCallGrace is that time for a server left for another reason: the API server's own limit for a request.
+	longCallGrace = time.Minute
 )
 
 // router keeps all traffic on one ready API server, and chooses another when that one fails or is avoided.
@@ -82,6 +84,7 @@ func (r *router) leave(old *route) {
 	}
 	r.mu.Unlock()
 	old.endStreams()
+	time.AfterFunc(longCallGrace, old.endCalls)
 }
 
 // inUse returns the present route, or nil, and whether its server is avoided.

@@ -13,7 +13,7 @@ const maxCapacityChecks = 16
 // provided that evicted pods find a place. That is what the rules on capacity and picky pods are for.
 func Pick(cluster Cluster, waiting, inFlight []string) (node string, alone bool) {
 	f := survey(cluster, inFlight)
-	if f.shut || len(waiting) == 0 {
+	if len(waiting) == 0 || len(inFlight) == 1 && f.shuts(cluster.Node(inFlight[0])) {
 		return "", false
 	}
 	checks := 0
@@ -51,11 +51,10 @@ type flight struct {
 	claims map[string]int
 	// load and largest describe those pods, by pool.
 	load, largest map[string]Resources
-	// shut says that one of them waits for a shut budget, and gambling that one waits for picky pods to be replaced.
-	shut, gambling bool
+	// gambling says that one of them waits for picky pods to be replaced.
+	gambling bool
 
 	budgets map[string]Budget
-	hosts   []string
 }
 
 func survey(cluster Cluster, inFlight []string) *flight {
@@ -73,7 +72,7 @@ func survey(cluster Cluster, inFlight []string) *flight {
 			f.claims[budget] += share.Pods
 		}
 		f.load[node.Pool], f.largest[node.Pool] = f.load[node.Pool].Plus(node.Load), f.largest[node.Pool].Max(node.Largest)
-		f.shut, f.gambling = f.shut || f.shuts(node), f.gambling || f.gambles(node)
+		f.gambling = f.gambling || f.gambles(node)
 	}
 	return f
 }
@@ -130,11 +129,8 @@ func (f *flight) fits(name string, node *Node) bool {
 	if load[Pods] == 0 {
 		return true
 	}
-	if f.hosts == nil {
-		f.hosts = f.cluster.NodeNames()
-	}
 	placed := 0.0
-	for _, other := range f.hosts {
+	for _, other := range f.cluster.NodeNames() {
 		if other == name || f.names[other] {
 			continue
 		}

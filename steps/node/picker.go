@@ -17,7 +17,7 @@ import (
 const (
 	// pickTimeout bounds the wait for the view. Without it, nodes go one at a time.
 	pickTimeout = 2 * time.Second
-	// summaryLife bounds how long a new or deleted budget goes unnoticed on a node whose pods do not change.
+	// summaryLife bounds how long a new Node goes unnoticed, or a new budget on a node whose pods do not change.
 	summaryLife = 30 * time.Second
 )
 
@@ -32,6 +32,8 @@ type picker struct {
 	mu sync.Mutex
 	// summaries spare reading every pod of the cluster at every choice.
 	summaries map[string]*summary
+	names     []string
+	listed    time.Time
 	// alone is the last node chosen to go by itself.
 	alone string
 }
@@ -58,11 +60,13 @@ func (p *picker) Pick(ctx context.Context, waiting, inFlight []string) string {
 }
 
 func (p *picker) NodeNames() []string {
-	var names []string
-	for _, node := range p.view.Nodes() {
-		names = append(names, node.Name)
+	if time.Since(p.listed) >= summaryLife {
+		p.names, p.listed = nil, time.Now()
+		for _, node := range p.view.Nodes() {
+			p.names = append(p.names, node.Name)
+		}
 	}
-	return names
+	return p.names
 }
 
 func (p *picker) Budget(name string) schedule.Budget {
