@@ -77,7 +77,22 @@ func (r *run) amended(given steps.Request) steps.Request {
 		VaultPasswordFile: cmp.Or(given.VaultPasswordFile, stored.VaultPasswordFile),
 		Exclude:           union(stored.Exclude, given.Exclude),
 		Waivers:           union(stored.Waivers, given.Waivers),
+		GroupCaps:         mergeCaps(stored.GroupCaps, given.GroupCaps),
+		SkipPatchDrain:    stored.SkipPatchDrain || given.SkipPatchDrain,
 	}
+}
+
+// mergeCaps lets a given cap replace the stored one of its group, in place.
+func mergeCaps(stored, given []steps.GroupCap) []steps.GroupCap {
+	caps := slices.Clone(stored)
+	for _, next := range given {
+		if i := slices.IndexFunc(caps, func(c steps.GroupCap) bool { return c.Group == next.Group }); i >= 0 {
+			caps[i] = next
+		} else {
+			caps = append(caps, next)
+		}
+	}
+	return caps
 }
 
 func union[S ~[]E, E comparable](first, second S) S {

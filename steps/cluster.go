@@ -26,6 +26,17 @@ type Request struct {
 	PluginDir         string          `json:"pluginDir,omitempty"`
 	ProbeImage        string          `json:"probeImage,omitempty"`
 	VaultPasswordFile string          `json:"vaultPasswordFile,omitempty"`
+	// GroupCaps hold beside MaxUnavailable. No group is named twice.
+	GroupCaps []GroupCap `json:"groupCaps,omitempty"`
+	// SkipPatchDrain leaves the pods on a node whose kubelet changes only its patch version.
+	SkipPatchDrain bool `json:"skipPatchDrain,omitempty"`
+}
+
+// GroupCap limits how many workers of one inventory group are out of service at once.
+type GroupCap struct {
+	Group string `json:"group"`
+	// Limit is N, or P% of the group's workers.
+	Limit string `json:"limit"`
 }
 
 // The values of Request.ControlPlane. Empty means Handover.

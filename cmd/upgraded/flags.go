@@ -24,6 +24,7 @@ type settings struct {
 
 	order  orchestrator.Order
 	waive  []string
+	caps   []string
 	yes    bool
 	onHalt string
 
@@ -51,6 +52,12 @@ func (v *value) Set(text string) error {
 const (
 	fileKind = "FILE"
 	dirKind  = "DIR"
+)
+
+// What a cap on the workers out of service looks like.
+const (
+	capPattern = `^([1-9]\d{0,8}|([1-9]\d?|100)%)$`
+	capRemedy  = "write a number from 1, or a percentage from 1% to 100%"
 )
 
 func localPath(kind string, into *string) *value {
@@ -143,8 +150,10 @@ func (s *settings) upgradeFlags(flags *pflag.FlagSet) {
 	flags.Var(oneOf(&request.ControlPlane, steps.Handover, steps.PlainKubeadm), "control-plane", "how control-plane nodes are upgraded (default handover)")
 	flags.Var(matching("HOSTDIR", &request.Patches, `^/`, "write the absolute path that the directory has on the hosts"),
 		"patches", "kubeadm's patches directory, on the hosts")
-	flags.Var(matching("N|P%", &request.MaxUnavailable, `^([1-9]\d{0,8}|([1-9]\d?|100)%)$`, "write a number from 1, or a percentage from 1% to 100%"),
+	flags.Var(matching("N|P%", &request.MaxUnavailable, capPattern, capRemedy),
 		"max-unavailable", "workers out of service at once (default 10%, at least one)")
+	flags.StringSliceVar(&s.caps, "max-unavailable-in", nil, "a further cap for one inventory group, as `GROUP=N|P%`; may be repeated")
+	flags.BoolVar(&request.SkipPatchDrain, "skip-patch-drain", false, "do not drain a node whose kubelet changes only its patch version")
 	flags.StringVar(&request.ProbeImage, "probe-image", "", "`IMAGE` for probe pods")
 }
 
@@ -176,6 +185,17 @@ func (s *settings) finish() error {
 		if request.Exclude[i] = strings.TrimSpace(name); request.Exclude[i] == "" {
 			return errors.New("--exclude has an empty name; write the node's")
 		}
+	}
+	for _, text := range s.caps {
+		group, limit, _ := strings.Cut(text, "=")
+		next := steps.GroupCap{Group: strings.TrimSpace(group), Limit: strings.TrimSpace(limit)}
+		if next.Group == "" || !regexp.MustCompile(capPattern).MatchString(next.Limit) {
+			return fmt.Errorf("--max-unavailable-in %q is not GROUP=N or GROUP=P%%; name an inventory group, and after the = %s", text, capRemedy)
+		}
+		if slices.ContainsFunc(request.GroupCaps, func(c steps.GroupCap) bool { return c.Group == next.Group }) {
+			return fmt.Errorf("--max-unavailable-in names group %s twice; give it one cap", next.Group)
+		}
+		request.GroupCaps = append(request.GroupCaps, next)
 	}
 	return nil
 }

@@ -17,7 +17,7 @@ import (
 func TestEveryFieldOfTheRequestHasAFlag(t *testing.T) {
 	d := newDesk(t)
 	d.run("plan -i /shop.ini --to 1.34 --kubeconfig /k --control-plane kubeadm --patches /p --max-unavailable 25% "+
-		"--exclude w1 --waive disk --plugin-dir /d --probe-image pause --vault-password-file /v", exitDone)
+		"--exclude w1 --waive disk --plugin-dir /d --probe-image pause --vault-password-file /v --max-unavailable-in db=1 --skip-patch-drain", exitDone)
 	for field, value := range reflect.ValueOf(d.shop.LastRequest()).Fields() {
 		if value.IsZero() {
 			t.Errorf("no flag set Request.%s", field.Name)
@@ -49,29 +49,32 @@ func TestBadUsageIsRefusedBeforeAnyConnection(t *testing.T) {
 	d := newDesk(t)
 	config := func(text string) string { return startShop + " --config " + writeFile(t, "c.yaml", text) }
 	for line, says := range map[string]string{
-		"starx":                                  "start",
-		"start hosts.ini":                        `"hosts.ini" is none`,
-		"start --yes":                            "--inventory",
-		"start -i /shop.ini":                     "--yes",
-		"start -i - --yes":                       "save it to a file",
-		"status -o yaml":                         "text or json",
-		"status --state-dir=":                    "empty",
-		startShop + " --to latest":               "such as 1.34.3",
-		startShop + " --to=":                     "such as 1.34.3",
-		startShop + " --stall-timeout 300":       "such as 90s",
-		startShop + " --stall-timeout -1m":       "such as 90s",
-		startShop + " --max-unavailable 0":       "from 1",
-		startShop + " --max-unavailable 101%":    "100%",
-		startShop + " --waive empty-dir:":        "incomplete",
-		startShop + " --patches here":            "absolute",
-		startShop + " --listen nowhere":          "--listen",
-		startShop + " --notify-url example/s3cr": "https://",
-		startShop + " --config /missing":         "no such file",
-		config("\nstall_timeout: 1m"):            `line 2: "stall_timeout" is no setting`,
-		config("take-over: true"):                "give it as a flag",
-		config("to: [1.34]"):                     "single value",
-		config("to: 1.34\nto: 1.35"):             "already defined",
-		config("kubeconfig: ~/k"):                "whole path",
+		"starx":                                     "start",
+		"start hosts.ini":                           `"hosts.ini" is none`,
+		"start --yes":                               "--inventory",
+		"start -i /shop.ini":                        "--yes",
+		"start -i - --yes":                          "save it to a file",
+		"status -o yaml":                            "text or json",
+		"status --state-dir=":                       "empty",
+		startShop + " --to latest":                  "such as 1.34.3",
+		startShop + " --to=":                        "such as 1.34.3",
+		startShop + " --stall-timeout 300":          "such as 90s",
+		startShop + " --stall-timeout -1m":          "such as 90s",
+		startShop + " --max-unavailable 0":          "from 1",
+		startShop + " --max-unavailable 101%":       "100%",
+		startShop + " --max-unavailable-in db":      "GROUP=N",
+		startShop + " --max-unavailable-in db=0":    "from 1",
+		startShop + " --max-unavailable-in a=1,a=2": "twice",
+		startShop + " --waive empty-dir:":           "incomplete",
+		startShop + " --patches here":               "absolute",
+		startShop + " --listen nowhere":             "--listen",
+		startShop + " --notify-url example/s3cr":    "https://",
+		startShop + " --config /missing":            "no such file",
+		config("\nstall_timeout: 1m"):               `line 2: "stall_timeout" is no setting`,
+		config("take-over: true"):                   "give it as a flag",
+		config("to: [1.34]"):                        "single value",
+		config("to: 1.34\nto: 1.35"):                "already defined",
+		config("kubeconfig: ~/k"):                   "whole path",
 	} {
 		if output := d.run(line, exitUsage, says).all.String(); strings.Contains(output, "s3cr") {
 			t.Errorf("the URL shows in %q", output)
