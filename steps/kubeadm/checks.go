@@ -84,7 +84,7 @@ func (r *run) gateNode(node string) steps.Step {
 
 func (r *run) awaitWorkloads(node string) steps.Step {
 	return r.step("await-workloads", node, func(ctx context.Context, watch steps.Watch) error {
-		if err := r.nodes.AwaitWorkloads(ctx, watch); err != nil {
+		if err := r.nodes.AwaitMoved(ctx, watch, node); err != nil {
 			return err
 		}
 		return r.gate(ctx, watch, plugins.Gate, node, func(check string) bool { return slices.Contains(afterUncordon, check) })
@@ -93,6 +93,9 @@ func (r *run) awaitWorkloads(node string) steps.Step {
 
 func (r *run) runFinalChecks() steps.Step {
 	return r.step("run-final-checks", "", func(ctx context.Context, watch steps.Watch) error {
+		if err := r.nodes.AwaitWorkloads(ctx, watch); err != nil {
+			return err
+		}
 		return r.gate(ctx, watch, plugins.Final, "", func(string) bool { return true })
 	})
 }

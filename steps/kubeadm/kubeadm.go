@@ -25,9 +25,6 @@ const (
 // approveUpgrade lets kubeadm's own preflight and version policy pass before the handover goes ahead of kubeadm.
 func (r *run) approveUpgrade(node, hop string) steps.Step {
 	return r.step("approve-upgrade", node, func(ctx context.Context, watch steps.Watch) error {
-		if r.NoHandover != "" {
-			return r.retryKubeadm(ctx, watch, node, r.preflightCommand(hop))
-		}
 		config, err := r.configuration(ctx, watch)
 		if err != nil {
 			return err
@@ -38,7 +35,9 @@ func (r *run) approveUpgrade(node, hop string) steps.Step {
 		}
 		group, ctx := errgroup.WithContext(ctx)
 		group.Go(func() error { return r.retryKubeadm(ctx, watch, node, r.preflightCommand(hop)) })
-		group.Go(func() error { return r.tryFlags(ctx, watch, node, rendered) })
+		if rendered != nil {
+			group.Go(func() error { return r.tryFlags(ctx, watch, node, rendered) })
+		}
 		return group.Wait()
 	})
 }

@@ -111,13 +111,20 @@ func (c *cluster) Lock(ctx context.Context, owner steps.Owner, takeOver bool) er
 	return nil
 }
 
-// fenceAll stops the old daemon's jobs from starting, and lets those that run finish, so that discovery sees
-// a cluster at rest. A host that cannot be reached is claimed when it is first used.
+// fenceWait outlasts the time between two of a daemon's looks at its lock. Only jobs are fenced on the hosts,
+// so until its next look the old daemon can still evict a pod or write a file.
+const fenceWait = 5 * time.Second
+
+// fenceAll stops the old daemon's jobs from starting, waits for it to notice, and lets the jobs that run finish,
+// so that discovery sees a cluster at rest. A host that cannot be reached is claimed when it is first used.
 func (c *cluster) fenceAll(ctx context.Context) {
+	noticed, cancel := context.WithTimeout(ctx, fenceWait)
+	defer cancel()
 	_ = remote.Each(ctx, c.nodeHosts(), func(ctx context.Context, host remote.Host) error {
 		if _, err := c.take(ctx, host, true); err != nil {
 			return err
 		}
+		<-noticed.Done()
 		if _, err := host.Settle(ctx, remote.Follower{}); errors.Is(err, remote.ErrConnection) {
 			return err
 		}

@@ -89,7 +89,11 @@ func (r *run) controlPlanePhases(hop string) []steps.Phase {
 		Name: "kubeadm", Hop: hop, Summary: "run kubeadm upgrade on each control-plane node, one at a time",
 		Tasks: tasks(all, func(node string) []steps.Step { return []steps.Step{r.runKubeadm(node, hop)} }), Estimate: 3 * time.Minute,
 	}
-	if len(behind) > 0 {
+	if planes, _, _ := r.dueNodes(); hop == r.Spec.To {
+		// kubeadm rolls CoreDNS, whose pods linger when evicted. On a worker that wait overlaps the rest of the drain.
+		finish.Tasks[0].Steps = slices.Insert(finish.Tasks[0].Steps, 0, r.taintNodes(planes))
+	}
+	if len(behind) > 0 && hop != r.Hops[0] {
 		backUp.Tasks = append(backUp.Tasks, steps.Task{Node: all[0], Steps: []steps.Step{r.approveUpgrade(all[0], hop)}})
 	}
 	if r.NoHandover != "" {
@@ -104,6 +108,11 @@ func (r *run) controlPlanePhases(hop string) []steps.Phase {
 }
 
 func (r *run) stageSteps(node string) []steps.Step {
+	first := r.Hops[0]
+	if node == r.Planes[0].Node && slices.ContainsFunc(r.Planes, func(p plane) bool { return older(p.Version, first) }) {
+		// The approval mostly waits for pods, which it can do while the other hosts download.
+		return []steps.Step{r.stagePackages(node), r.approveUpgrade(node, first), r.stageImages(node)}
+	}
 	return []steps.Step{r.stagePackages(node), r.stageImages(node)}
 }
 

@@ -27,6 +27,9 @@ func (r *run) stagePackages(node string) steps.Step {
 				return err
 			}
 		}
+		if _, isPlane := r.plane(node); isPlane {
+			return r.keep(ctx, node, "boot.sh", strings.NewReader(bootScript.Text))
+		}
 		return nil
 	})
 }
@@ -42,9 +45,6 @@ func (r *run) stageImages(node string) steps.Step {
 				return nil
 			}
 			return r.pullKubeProxy(ctx, watch, node, fmt.Sprintf("%s/%s:v%s", config.ImageRepository, kubeProxyName, r.Spec.To))
-		}
-		if err := r.keep(ctx, node, "boot.sh", strings.NewReader(bootScript.Text)); err != nil {
-			return err
 		}
 		for _, hop := range r.Hops {
 			if older(hop, r.Configured) {

@@ -10,4 +10,4 @@ if [ -f "$dir/env" ]; then
 	save_manifests
 	arm
 fi
-"$dir/kubeadm" "$@"
+growing "$IMAGE_STORE" "$dir/kubeadm" "$@"

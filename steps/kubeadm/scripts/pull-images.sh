@@ -8,5 +8,5 @@ pull() {
 		done
 }
 rm -f "$dir/pulled"
-growing /var/lib/containerd/io.containerd.content.v1.content pull
+growing "$IMAGE_STORE" pull
 [ -f "$dir/pulled" ]

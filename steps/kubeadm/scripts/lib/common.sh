@@ -7,6 +7,7 @@ WORK=/var/lib/upgraded
 KUBE=/etc/kubernetes
 LIVE=$KUBE/manifests
 KUBELET=/var/lib/kubelet
+IMAGE_STORE=/var/lib/containerd/io.containerd.content.v1.content
 
 fail() { echo "$*" >&2; exit 1; }
 
@@ -56,10 +57,11 @@ growing() {
 	growing_dir=$1
 	shift
 	(
-		most=0
+		first=$(du -sk "$growing_dir" | cut -f1)
+		most=${first:=0}
 		while sleep 5; do
 			size=$(du -sk "$growing_dir" | cut -f1)
-			[ "${size:-0}" -le "$most" ] || { most=$size && progress "fetched $((size / 1024)) MiB"; }
+			[ "${size:-0}" -le "$most" ] || { most=$size && progress "fetched $(((size - first) / 1024)) MiB"; }
 		done
 	) 2>/dev/null &
 	growing_pid=$!
