@@ -91,14 +91,18 @@ func (w *world) populate(version string) {
 	w.put("daemonsets", &appsv1.DaemonSet{ObjectMeta: inSystem(kubeProxy)})
 	w.put("deployments", &appsv1.Deployment{ObjectMeta: inSystem(coreDNS.name)})
 	w.configure(version)
+	w.upgradeAddons(version)
 	w.reconcile()
 }
 
-// configure is kubeadm's work on the API. It leaves the add-ons until every API server has the version.
 func (w *world) configure(version string) {
 	w.put("configmaps", &corev1.ConfigMap{ObjectMeta: inSystem("kubeadm-config"), Data: map[string]string{
 		"ClusterConfiguration": "imageRepository: registry.test\nkubernetesVersion: v" + version,
 	}})
+}
+
+// upgradeAddons does nothing until every API server has the version, as in kubeadm.
+func (w *world) upgradeAddons(version string) {
 	if slices.ContainsFunc(w.planes(), func(m *machine) bool { return m.apiVersion != version }) {
 		return
 	}

@@ -66,7 +66,7 @@ var (
 // effect names a script that is an action and says how the history counts it. The name is empty for a read.
 func effect(script string, args []string) (name string, kind history.Kind) {
 	switch {
-	case script == "lock" && args[0] == "take", script == "mend":
+	case script == "lock" && (args[0] == "take" || args[0] == "yield"), script == "mend":
 		return script, history.Locked
 	case script == "lock" && args[0] == "release":
 		return "unlock", history.Probed
@@ -103,11 +103,13 @@ func render(c *call) {
 }
 
 func lock(c *call) {
-	_, rest, _ := strings.Cut(c.files["lock"], "\n")
+	token, rest, _ := strings.Cut(c.files["lock"], "\n")
 	holder, _, _ := strings.Cut(rest, "\n")
 	switch action := c.args[0]; {
 	case action == "take" && (holder == "" || holder == c.args[2] || c.args[4] == "yes"):
 		c.files["lock"] = strings.Join(c.args[1:4], "\n") + "\n"
+	case action == "yield" && token == c.args[1]:
+		delete(c.files, "lock")
 	case action == "release" && len(c.files) > 0 && (holder == "" || holder == c.args[1]):
 		if len(c.jobs) > 0 {
 			c.w.note(c.operator, history.JobCut, c.name, c.jobs[0].Name+" lost its files")
@@ -198,7 +200,9 @@ func runKubeadm(c *call) {
 			}
 		}
 		c.armed = false
-		c.w.configure(version)
+		if c.w.configure(version); !slices.Contains(c.args, "--skip-phases=addon") {
+			c.w.upgradeAddons(version)
+		}
 	}
 	c.configured = own
 }

@@ -15,7 +15,7 @@ import (
 
 // midRun names moments at which a run has most to leave behind.
 var midRun = []string{
-	"after lock on cp1", "after job stage-" + target + " on w1", "after post probe pod on w3", "after job hand-over-" + target + " on cp3",
+	"after commit run running stage", "after job stage-" + target + " on w1", "after post probe pod on w3", "after job hand-over-" + target + " on cp3",
 	"after job kubeadm-apply", "after patch node cp1", "after job install on cp2", "after job restart-plane on cp3",
 	"after commit prepare-workers taint-nodes done", "after evict web pod on w1", "after job install on w1", "after job restart-kubelet on w2",
 	"after commit workers w3 gate-node done", "after unlock on w1",
@@ -61,6 +61,22 @@ func TestTakeOverFencesALiveDaemon(t *testing.T) {
 			tr.t.Errorf("the old daemon does not say that it was fenced: %v", alice)
 		}
 	})
+}
+
+// The hosts answer two rivals in a different order each time.
+func TestOfTwoStartsAtOnceOneRuns(t *testing.T) {
+	for range 8 {
+		try(t, current, func(tr *trial) {
+			ends := make(chan history.Event)
+			for _, operator := range []string{"alice", "bob"} {
+				go func() { ends <- tr.once(operator, tr.start) }()
+			}
+			loser, winner := <-ends, <-ends
+			tr.expect(loser, history.Failed, "locked by "+winner.Operator)
+			tr.expect(winner, history.Rested, string(state.Succeeded))
+			tr.once(winner.Operator, tr.start)
+		})
+	}
 }
 
 // killRecovery is a matrix over the first points of a command that follows a kill.

@@ -138,7 +138,7 @@ var rejected = []struct {
 	{"no-surprise", "staged: ", func(s *story) { s.stage(); s.add(left(Removal{Evicted: true})); s.end() }},
 
 	{"no-hang", "was open", adding(Event{Kind: StepBegan, What: "drain"}, Event{Kind: StepDone, What: "drain", At: 801 * time.Minute})},
-	{"no-hang", "never came to rest", adding(Event{Kind: Started, Operator: "bob"})},
+	{"no-hang", "never came to rest", adding(Event{Kind: Started, Operator: "bob"}, Event{Kind: Started})},
 	{"no-hang", "no cause", adding(Event{Kind: Rested, State: "halted"})},
 
 	{"resumable", "repeated", adding(Event{Kind: StepDone, What: "drain"}, Event{Kind: Killed}, Event{Kind: Started}, Event{Kind: StepBegan, What: "drain"})},
