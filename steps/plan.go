@@ -10,6 +10,11 @@ type Plan struct {
 	Phases []Phase
 	// Notes are what the operator should know before saying yes, such as an outage of a lone API server.
 	Notes []string
+	// Hops has one version for each minor on the way, and ends with the target. Empty means only the target.
+	Hops []string
+	// Premises are what the plan rests on beyond Spec's nodes, such as "the control plane on cp1": "1.33.4".
+	// A plan file pins them, so they hold no secrets and nothing that drifts by itself.
+	Premises map[string]string
 }
 
 // Phase is a set of tasks that must all finish before the next phase starts.
@@ -27,6 +32,14 @@ type Phase struct {
 	Picker Picker
 	// Estimate is a first guess at one task's duration.
 	Estimate time.Duration
+	// Variant tells apart phases of one Name that do different work, so that neither learns its time from the other.
+	Variant string
+	// Limit names what sets Window, such as a flag.
+	Limit string
+	// Outages is how often the phase takes the whole API down. Each outage lasts about as long as
+	// a task of the earlier phase that OutageLike names, or of this phase if the plan has no such one.
+	Outages    int
+	OutageLike string
 	// NoReturn marks the first phase that only a restore can undo.
 	NoReturn bool
 }
@@ -47,4 +60,18 @@ type Picker interface {
 	// it is then asked again when a task ends, and at least every few seconds.
 	// It must not block for long. With nothing in flight, the engine takes "" to mean the first waiting node.
 	Pick(ctx context.Context, waiting, inFlight []string) string
+}
+
+// Forecaster is a Picker that can tell which nodes would go together if the cluster stayed as it is now.
+type Forecaster interface {
+	// Forecast returns the first rounds, in order. It changes nothing, not even what Pick will answer.
+	Forecast(ctx context.Context, waiting []string, window int) ([]Round, error)
+}
+
+// Round is nodes that can be in flight together. A run has no barrier between rounds.
+type Round struct {
+	Nodes []string `json:"nodes"`
+	// LimitedBy names what keeps further nodes out, such as "budget shop/cart".
+	// A Forecaster leaves it empty where the window is full or no node is left.
+	LimitedBy string `json:"limitedBy,omitempty"`
 }

@@ -5,12 +5,17 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/upgraded/upgraded/internal/schedule"
 	"github.com/upgraded/upgraded/steps"
 )
 
 // stagingWindow is how many hosts download at once, which spares the mirror and the registry.
 const stagingWindow = 50
+
+// quorumLimit is why control-plane nodes go one at a time.
+const quorumLimit = "etcd's quorum"
 
 func (c *cluster) Plan(stored steps.Run) (steps.Plan, error) {
 	r, err := c.newRun(stored)
@@ -38,8 +43,9 @@ func (c *cluster) Plan(stored steps.Run) (steps.Plan, error) {
 	}
 	phases = append(phases,
 		steps.Phase{
-			Name: "control-plane-kubelets", Summary: "drain each control-plane node and upgrade its kubelet, one at a time",
-			Tasks: upgrading(tasks(planes, r.kubeletSteps)), Picker: leadersLast{r}, Estimate: 40 * time.Second,
+			Name: "control-plane-kubelets", Summary: "drain each control-plane node and upgrade its kubelet",
+			Tasks: upgrading(tasks(planes, r.kubeletSteps)), Picker: leadersLast{r}, Estimate: 40 * time.Second, Variant: r.kubeletVariant(planes),
+			Limit: quorumLimit, Outages: r.outages(r.changingMinor(planes)), OutageLike: "control-plane",
 		},
 		steps.Phase{
 			Name: "prepare-workers", Summary: "steer evicted pods away from nodes still to be done, and let kube-proxy finish rolling out",
@@ -47,10 +53,10 @@ func (c *cluster) Plan(stored steps.Run) (steps.Plan, error) {
 		},
 		steps.Phase{
 			Name: "canary", Summary: "drain, upgrade and prove one worker",
-			Tasks: upgrading(tasks(canary, r.kubeletSteps)), Estimate: time.Minute,
+			Tasks: upgrading(tasks(canary, r.kubeletSteps)), Estimate: time.Minute, Variant: r.kubeletVariant(canary),
 		},
 		steps.Phase{
-			Name: "workers", Summary: fmt.Sprintf("drain, upgrade and prove the other workers, at most %d at a time", window),
+			Name: "workers", Summary: "drain, upgrade and prove the other workers", Limit: "--max-unavailable", Variant: r.kubeletVariant(workers),
 			Tasks: upgrading(tasks(workers, r.kubeletSteps)), Window: window, Picker: r.nodes.Picker(), Estimate: time.Minute,
 		},
 		steps.Phase{
@@ -62,7 +68,7 @@ func (c *cluster) Plan(stored steps.Run) (steps.Plan, error) {
 	if first := slices.IndexFunc(phases, func(p steps.Phase) bool { return p.Name != "stage" && p.Name != "back-up" }); first >= 0 {
 		phases[first].NoReturn = true
 	}
-	return steps.Plan{Phases: phases, Notes: r.notes(len(planes) > 0)}, nil
+	return steps.Plan{Phases: phases, Notes: r.notes(len(r.changingMinor(planes)) > 0), Hops: r.Hops, Premises: r.premises()}, nil
 }
 
 // controlPlanePhases take every API server through one hop.
@@ -86,7 +92,7 @@ func (r *run) controlPlanePhases(hop string) []steps.Phase {
 	}
 	// kubeadm's first node is the one that runs "upgrade apply", so these go in order.
 	finish := steps.Phase{
-		Name: "kubeadm", Hop: hop, Summary: "run kubeadm upgrade on each control-plane node, one at a time",
+		Name: "kubeadm", Hop: hop, Summary: "run kubeadm upgrade on each control-plane node",
 		Tasks: tasks(all, func(node string) []steps.Step { return []steps.Step{r.runKubeadm(node, hop)} }), Estimate: 3 * time.Minute,
 	}
 	if planes, _, _ := r.dueNodes(); hop == r.Spec.To {
@@ -97,13 +103,14 @@ func (r *run) controlPlanePhases(hop string) []steps.Phase {
 		backUp.Tasks = append(backUp.Tasks, steps.Task{Node: all[0], Steps: []steps.Step{r.approveUpgrade(all[0], hop)}})
 	}
 	if r.NoHandover != "" {
+		finish.Variant, finish.Limit, finish.Outages = "plain", quorumLimit, r.outages(behind)
 		return []steps.Phase{backUp, finish}
 	}
 	finish.Summary, finish.Estimate = "let kubeadm update its configuration and the add-ons; it finds the manifests done", 5*time.Second
 	return []steps.Phase{backUp, {
-		Name: "control-plane", Hop: hop, Summary: "replace etcd, the API server and the controllers, one node at a time",
+		Name: "control-plane", Hop: hop, Summary: "replace etcd, the API server and the controllers",
 		Tasks:  tasks(behind, func(node string) []steps.Step { return []steps.Step{r.handOver(node, hop)} }),
-		Picker: leadersLast{r}, Estimate: 20 * time.Second,
+		Picker: leadersLast{r}, Estimate: 20 * time.Second, Limit: quorumLimit, Outages: r.outages(behind),
 	}, finish}
 }
 
@@ -177,6 +184,42 @@ func (r *run) staged() []string {
 func (r *run) behind(hop string) []string {
 	_, canary, workers := r.dueNodes()
 	return slices.DeleteFunc(slices.Concat(canary, workers), func(node string) bool { return minor(r.due[node].Kubeadm) >= minor(hop) })
+}
+
+// changingMinor lists those of nodes whose kubelet goes to another minor, which restarts every static pod.
+func (r *run) changingMinor(nodes []string) []string {
+	among := sets.New(nodes...)
+	var changing []string
+	for _, n := range r.Spec.Nodes {
+		if among.Has(n.Name) && (n.Version == "" || minor(n.Version) != minor(r.Spec.To)) {
+			changing = append(changing, n.Name)
+		}
+	}
+	return changing
+}
+
+// outages is how often the API is down when these control-plane nodes restart: etcd needs three members to spare one.
+func (r *run) outages(restarting []string) int {
+	if len(r.Planes) >= 3 {
+		return 0
+	}
+	return len(restarting)
+}
+
+// kubeletVariant keeps the times of nodes that were not drained apart from the others'.
+func (r *run) kubeletVariant(nodes []string) string {
+	if r.request.SkipPatchDrain && len(r.changingMinor(nodes)) == 0 {
+		return "undrained"
+	}
+	return ""
+}
+
+func (r *run) premises() map[string]string {
+	premises := map[string]string{"the version in ConfigMap kubeadm-config": r.Configured}
+	for _, p := range r.Planes {
+		premises["the control plane on "+p.Node] = p.Version
+	}
+	return premises
 }
 
 func (r *run) notes(planeKubelets bool) []string {

@@ -1,0 +1,23 @@
+package node
+
+import (
+	"context"
+
+	"github.com/upgraded/upgraded/internal/schedule"
+	"github.com/upgraded/upgraded/steps"
+)
+
+var _ steps.Forecaster = (*picker)(nil)
+
+func (p *picker) Forecast(ctx context.Context, waiting []string, window int) ([]steps.Round, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err := p.view.Sync(ctx); err != nil {
+		return nil, err
+	}
+	var rounds []steps.Round
+	for _, round := range schedule.Forecast(p, waiting, window) {
+		rounds = append(rounds, steps.Round(round))
+	}
+	return rounds, nil
+}
