@@ -94,7 +94,7 @@ func TestSwitchRepository(t *testing.T) {
 }
 
 func TestABootCompletesTheManifestsAndOverwritesNone(t *testing.T) {
-	const live, unit = "/etc/kubernetes/manifests/", "/etc/systemd/system/kubelet.service.wants/upgraded-manifests.service"
+	const live, unit = "/etc/kubernetes/manifests/", "/etc/systemd/system/multi-user.target.wants/upgraded-manifests.service"
 	h := newFakeHost(t)
 	for _, component := range components {
 		h.write(live+component+".yaml", "old "+component)

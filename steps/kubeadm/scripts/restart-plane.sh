@@ -9,6 +9,7 @@ old=/proc/$(kubelet_pid)/exe
 running=$("$old" --version 2>/dev/null || :)
 [ "$running" != "Kubernetes v$version" ] || exit 0
 
+systemctl daemon-reload
 complete_manifests
 save_manifests
 arm
@@ -20,9 +21,12 @@ case $running in
 	stop_etcd
 	;;
 esac
-restart_kubelet
-progress "restarted the kubelet"
-if start_etcd && start_api; then exit 0; fi
+# The new kubelet finds the whole set, as at a boot. The API server waits for etcd by itself.
+start_afresh() {
+	systemctl stop kubelet && complete_manifests && systemctl start kubelet && progress "restarted the kubelet" &&
+		await_healthy etcd "$ETCD_URL" && await_api
+}
+if start_afresh; then exit 0; fi
 
 journalctl -q --no-pager -o cat -n 5 -u kubelet | cut -c1-400
 [ -n "$running" ] || exit 4
@@ -30,5 +34,4 @@ journalctl -q --no-pager -o cat -n 5 -u kubelet | cut -c1-400
 program=$(command -v kubelet)
 cp "$SWAP/kubelet" "$program.dpkg-tmp"
 mv "$program.dpkg-tmp" "$program"
-restart_kubelet
-if start_etcd && start_api; then exit 3; else exit 4; fi
+if start_afresh; then exit 3; else exit 4; fi

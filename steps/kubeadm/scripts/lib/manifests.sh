@@ -3,7 +3,7 @@
 
 SWAP=$WORK/swap
 BOOT_UNIT=/etc/systemd/system/upgraded-manifests.service
-BOOT_LINK=/etc/systemd/system/kubelet.service.wants/upgraded-manifests.service
+BOOT_LINK=/etc/systemd/system/multi-user.target.wants/upgraded-manifests.service
 
 # complete_manifests adds what is missing and overwrites nothing, so it is harmless at any time.
 complete_manifests() {
@@ -59,5 +59,4 @@ arm() {
 
 disarm() {
 	rm -f "$BOOT_LINK" "$BOOT_UNIT"
-	rmdir "${BOOT_LINK%/*}" 2>/dev/null || :
 }

@@ -128,6 +128,10 @@ start_etcd() {
 
 start_api() {
 	place kube-apiserver kube-controller-manager kube-scheduler
+	await_api
+}
+
+await_api() {
 	await_healthy kube-apiserver "$API_URL" &&
 		await_healthy kube-controller-manager "$MANAGER_URL" &&
 		await_healthy kube-scheduler "$SCHEDULER_URL"
