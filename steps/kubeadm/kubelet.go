@@ -34,9 +34,21 @@ func (r *run) cordonNode(node string) steps.Step {
 }
 
 func (r *run) drainNode(node string) steps.Step {
-	s := r.step("drain-node", node, func(ctx context.Context, watch steps.Watch) error { return r.nodes.Drain(ctx, watch, node) })
+	s := r.step("drain-node", node, func(ctx context.Context, watch steps.Watch) error { return r.drain(ctx, watch, node) })
 	s.drains = true
 	return s
+}
+
+func (r *run) drain(ctx context.Context, watch steps.Watch, node string) error {
+	if r.skipsDrain(r.found(node)) {
+		return r.nodes.Cordon(ctx, watch, node)
+	}
+	return r.nodes.Drain(ctx, watch, node)
+}
+
+// skipsDrain allows the documented shortcut, which is for patches alone: a new minor may restart every container.
+func (r *run) skipsDrain(n steps.Node) bool {
+	return r.request.SkipPatchDrain && minor(n.Version) == minor(r.Spec.To)
 }
 
 func (r *run) upgradeKubelet(node string) steps.Step {
@@ -52,7 +64,7 @@ func (r *run) upgradeKubelet(node string) steps.Step {
 			}
 		}
 		// Someone may have uncordoned the node during a halt.
-		if err := r.nodes.Drain(ctx, watch, node); err != nil {
+		if err := r.drain(ctx, watch, node); err != nil {
 			return err
 		}
 		if err := r.awaitAPIServers(ctx, watch, r.Spec.To); err != nil {

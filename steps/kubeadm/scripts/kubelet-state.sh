@@ -4,4 +4,4 @@ pid=$(kubelet_pid)
 answer restarts "$(systemctl show -p NRestarts kubelet | cut -d= -f2)"
 answer unit "$(systemctl show -p ActiveState,SubState,NRestarts kubelet | tr '\n' ' ')"
 answer process "$(sed -n 's/^State:[[:space:]]*//p' "/proc/$pid/status" 2>/dev/null)"
-answer journal "$(timeout 5 journalctl -q --no-pager -o short-iso -n 25 -u kubelet | cut -c1-400)"
+answer journal "$(kubelet_complaints | tail -n 12)"

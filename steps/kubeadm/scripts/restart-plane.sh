@@ -28,7 +28,6 @@ start_afresh() {
 }
 if start_afresh; then exit 0; fi
 
-journalctl -q --no-pager -o cat -n 5 -u kubelet | cut -c1-400
 [ -n "$running" ] || exit 4
 # Without a kubelet this node has no control plane at all, so the old program must serve until the repair.
 program=$(command -v kubelet)

@@ -84,6 +84,11 @@ kubelet_pid() {
 	echo "${kubelet_pid#*=}"
 }
 
+# kubelet_complaints prints the end of its journal, without the routine lines that would bury the cause.
+kubelet_complaints() {
+	timeout 5 journalctl -q --no-pager -o short-iso -n 400 -u kubelet | grep -Ev ']: [IW][0-9]{4} |]: Flag --' | cut -c1-600
+}
+
 restart_kubelet() {
 	systemctl daemon-reload
 	systemctl restart kubelet

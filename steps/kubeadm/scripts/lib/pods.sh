@@ -117,7 +117,10 @@ await_healthy() {
 	fi
 	log=$(last_log "$1")
 	[ -z "$log" ] || tail -n 12 "$log" | cut -d' ' -f4- | cut -c1-400
-	echo "failed: $1 did not become healthy$([ -z "$log" ] || grep -Ei 'error|fatal|panic' "$log" | tail -n 1 | cut -d' ' -f4- | cut -c1-300 | sed 's/^/: /')"
+	# A program that never ran has no log, and then only the kubelet knows why.
+	why=$([ -z "$log" ] || grep -Ei 'error|fatal|panic' "$log" | tail -n 1 | cut -d' ' -f4-)
+	[ -n "$why" ] || why=$(kubelet_complaints | grep -E "StartContainer.*$1|command failed" | grep -v CrashLoopBackOff | sed -n '$s/.* err=//p')
+	echo "failed: $1 did not become healthy${why:+: $why}" | cut -c1-500
 	return 1
 }
 
