@@ -1,12 +1,15 @@
 // Package schedule chooses which workers drain together. It reads no clock and no API.
 package schedule
 
-import "math"
+import (
+	"math"
+	"time"
+)
 
-// Cluster is what Pick may ask about. It asks for little of a large cluster, so answers can be worked out on demand.
+// Cluster is what a Scheduler may ask about. It asks for little of a large cluster, so answers can be worked out on demand.
 type Cluster interface {
 	NodeNames() []string
-	// Node never returns nil.
+	// Node never returns nil. A node that has changed is a new value.
 	Node(name string) *Node
 	Budget(name string) Budget
 }
@@ -22,23 +25,72 @@ type Node struct {
 	Free Resources
 	// Load is the sum of the requests of the pods to evict, and Largest the most that any of them asks of each resource.
 	Load, Largest Resources
+	// Grace is the longest of their grace periods.
+	Grace time.Duration
 	// Budgets counts those pods by the budget that selects them.
 	Budgets map[string]Share
+}
+
+// Pod is a pod that a drain would evict.
+type Pod struct {
+	Requests Resources
+	Budgets  []string
+	// Grace is its grace period, and Start the time it took to become ready, or 0 if that is not known.
+	Grace, Start time.Duration
+	// Stateful says that its replacement starts only once it has stopped.
+	Stateful bool
+	// Picky says that it may fit nowhere else whatever the capacity, as with a local volume or an affinity.
+	Picky bool
+}
+
+const (
+	// usualStart stands in for a start that is not known, or so long that it was a recovery.
+	usualStart, longestStart = 15 * time.Second, 10 * time.Minute
+	// longestGrace keeps a grace period that means "for ever" from overflowing a sum.
+	longestGrace = time.Hour
+)
+
+// Add counts a pod among those to evict.
+func (n *Node) Add(pod Pod) {
+	grace, outage := min(pod.Grace, longestGrace), pod.Start
+	if outage <= 0 || outage > longestStart {
+		outage = usualStart
+	}
+	if pod.Stateful {
+		outage += grace
+	}
+	n.Load, n.Largest, n.Grace = n.Load.Plus(pod.Requests), n.Largest.Max(pod.Requests), max(n.Grace, grace)
+	for _, budget := range pod.Budgets {
+		if n.Budgets == nil {
+			n.Budgets = map[string]Share{}
+		}
+		share := n.Budgets[budget]
+		n.Budgets[budget] = Share{Pods: share.Pods + 1, Picky: share.Picky || pod.Picky, Outage: share.Outage + outage}
+	}
+}
+
+// Group is a set of workers of which at most Cap may be out of service at once. Groups may overlap.
+type Group struct {
+	Name  string
+	Nodes []string
+	Cap   int
 }
 
 // Share is one node's pods under one budget.
 type Share struct {
 	Pods int
-	// Picky says that some may fit nowhere else whatever the capacity, as with a local volume or an affinity.
+	// Picky says that some of them are.
 	Picky bool
+	// Outage estimates the time from eviction to a ready replacement, summed over the pods.
+	Outage time.Duration
 }
 
 // Budget is the state of a disruption budget.
 type Budget struct {
 	// Room is how many pods may be evicted now.
 	Room int
-	// Shut says that it would have no room even with all its pods healthy.
-	Shut bool
+	// Limit is its room with all its pods healthy.
+	Limit int
 }
 
 // Unlimited is the Room of a budget that no longer exists.

@@ -17,47 +17,47 @@ type Round struct {
 
 // Forecast returns the first rounds in which Pick would take the waiting nodes,
 // if each round ended before the next began and left the cluster as it is now.
-func Forecast(cluster Cluster, waiting []string, window int) []Round {
+func Forecast(cluster Cluster, groups []Group, waiting []string, window int) []Round {
 	waiting = slices.Clone(waiting)
+	s := New(cluster, groups)
 	var rounds []Round
 	for len(waiting) > 0 && len(rounds) < maxRounds {
 		var round Round
-		// Whom Pick passes over stays out as the round grows, so the search goes on from where it stood.
-		for from := 0; len(round.Nodes) < max(1, window) && len(waiting) > 0; {
-			name, _ := Pick(cluster, waiting[from:], round.Nodes)
+		for len(round.Nodes) < max(1, window) && len(waiting) > 0 {
+			name := s.Pick(waiting, round.Nodes)
 			if name == "" {
-				round.LimitedBy = survey(cluster, round.Nodes).obstacle(round.Nodes[0], waiting)
+				round.LimitedBy = s.obstacle(round.Nodes[0])
 				break
 			}
-			from += slices.Index(waiting[from:], name)
-			waiting, round.Nodes = slices.Delete(waiting, from, from+1), append(round.Nodes, name)
+			at := slices.Index(waiting, name)
+			waiting, round.Nodes = slices.Delete(waiting, at, at+1), append(round.Nodes, name)
 		}
 		rounds = append(rounds, round)
 	}
 	return rounds
 }
 
-// obstacle says why none of waiting can join a flight that began with first.
-func (f *flight) obstacle(first string, waiting []string) string {
-	for _, name := range slices.Sorted(maps.Keys(f.cluster.Node(first).Budgets)) {
-		if f.budget(name).Shut {
+// obstacle says why no waiting node can join a flight that began with first.
+func (s *Scheduler) obstacle(first string) string {
+	for _, name := range slices.Sorted(maps.Keys(s.cluster.Node(first).Budgets)) {
+		if s.budget(name).shut() {
 			return "budget " + name + ", which allows no eviction"
 		}
 	}
-	next := slices.IndexFunc(waiting, func(name string) bool {
-		zone := f.cluster.Node(name).Zone
-		return zone == "" || len(f.zones) == 0 || slices.Contains(f.zones, zone)
-	})
+	next := slices.IndexFunc(s.queue, s.inZone)
 	if next < 0 {
-		return "the end of zone " + f.zones[0]
+		return "the end of zone " + s.zones[0]
 	}
-	node := f.cluster.Node(waiting[next])
+	if full := s.queue[next].fullGroup(); full != nil {
+		return "the cap on group " + full.Name
+	}
+	node := s.cluster.Node(s.queue[next].name)
 	for _, name := range slices.Sorted(maps.Keys(node.Budgets)) {
-		if !f.admits(&Node{Budgets: map[string]Share{name: {Pods: node.Budgets[name].Pods}}}) {
+		if s.budget(name).holds(node.Budgets[name].Pods) {
 			return "budget " + name
 		}
 	}
-	if f.gambling && f.gambles(node) {
+	if s.gamblesTwice(node) {
 		return "pods that few nodes can take"
 	}
 	return "spare capacity"

@@ -25,7 +25,7 @@ func newLineUp(budgets map[string]Budget, nodes ...Node) lineUp {
 }
 
 func TestForecastNamesWhatLimitsEachRound(t *testing.T) {
-	budgets := map[string]Budget{"web": {Room: 1}, "db": {Room: 1}, "disk": {Shut: true}}
+	budgets := map[string]Budget{"web": {1, 1}, "db": {1, 1}, "disk": {}}
 	under := func(budget string, share Share) Node { return Node{Budgets: map[string]Share{budget: share}} }
 	web := under("web", Share{Pods: 1})
 	full := Node{Open: true, Load: Resources{CPU: 1000, Pods: 1}, Largest: Resources{CPU: 1000, Pods: 1}}
@@ -38,9 +38,13 @@ func TestForecastNamesWhatLimitsEachRound(t *testing.T) {
 		"[{[n1] budget disk} {[n0] budget disk, which allows no eviction} {[n2] }]": {under("disk", Share{Pods: 1}), {}, under("disk", Share{Pods: 1})},
 	} {
 		cluster := newLineUp(budgets, nodes...)
-		if got := fmt.Sprint(Forecast(cluster, cluster.names, 3)); got != want {
+		if got := fmt.Sprint(Forecast(cluster, nil, cluster.names, 3)); got != want {
 			t.Errorf("Forecast = %s\nwant       %s", got, want)
 		}
+	}
+	cluster, gpu := newLineUp(nil, Node{}, Node{}, Node{}), Group{Name: "gpu", Nodes: []string{"n0", "n1"}, Cap: 1}
+	if got := fmt.Sprint(Forecast(cluster, []Group{gpu}, cluster.names, 3)); got != "[{[n0 n2] the cap on group gpu} {[n1] }]" {
+		t.Errorf("Forecast = %s", got)
 	}
 }
 
@@ -49,7 +53,7 @@ func randomLineUp(seed uint64, size, budgetCount int) lineUp {
 	budgets, nodes := map[string]Budget{}, make([]Node, size)
 	for i := range budgetCount {
 		room := random.IntN(5)
-		budgets[fmt.Sprint(i)] = Budget{Room: room, Shut: room == 0 && random.IntN(2) == 0}
+		budgets[fmt.Sprint(i)] = Budget{Room: room, Limit: room + random.IntN(2)}
 	}
 	for i := range nodes {
 		nodes[i] = Node{Zone: []string{"", "a", "b"}[random.IntN(3)], Open: true, Free: Resources{Pods: random.Int64N(4)},
@@ -65,9 +69,9 @@ func TestForecastTakesEachNodeOnceAndOnlyAsPickAllows(t *testing.T) {
 	for seed := range uint64(200) {
 		cluster, window := randomLineUp(seed, 15, 6), 1+int(seed%5)
 		var taken []string
-		for _, round := range Forecast(cluster, cluster.names, window) {
+		for _, round := range Forecast(cluster, nil, cluster.names, window) {
 			for i, name := range round.Nodes {
-				if picked, _ := Pick(cluster, []string{name}, round.Nodes[:i]); picked != name || i >= window {
+				if picked := New(cluster, nil).Pick([]string{name}, round.Nodes[:i]); picked != name || i >= window {
 					t.Fatalf("seed %d: %s may not join %v", seed, name, round.Nodes[:i])
 				}
 			}
@@ -85,7 +89,7 @@ func BenchmarkForecast(b *testing.B) {
 			cluster := randomLineUp(1, size, budgets)
 			b.Run(fmt.Sprintf("%d nodes, %d budgets", size, budgets), func(b *testing.B) {
 				for b.Loop() {
-					Forecast(cluster, cluster.names, size/10)
+					Forecast(cluster, nil, cluster.names, size/10)
 				}
 			})
 		}

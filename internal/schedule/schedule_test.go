@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"time"
 )
 
 func TestWindow(t *testing.T) {
@@ -35,7 +36,7 @@ func (s snapshot) Budget(name string) Budget { return s.budgets[name] }
 
 func TestPick(t *testing.T) {
 	type shares = map[string]Share
-	budgets := map[string]Budget{"one": {Room: 1}, "other": {Room: 1}, "three": {Room: 3}, "spent": {}, "shut": {Shut: true}}
+	budgets := map[string]Budget{"one": {1, 1}, "other": {1, 1}, "three": {3, 3}, "spent": {0, 1}, "shut": {}}
 	load := Resources{CPU: 2000, Pods: 2}
 	loaded := Node{Load: load, Largest: Resources{CPU: 1000, Pods: 1}}
 	for name, c := range map[string]struct {
@@ -49,22 +50,65 @@ func TestPick(t *testing.T) {
 		"a spent budget":             {waiting: Node{Budgets: shares{"spent": {Pods: 1}}}},
 		"beside a shut budget":       {flying: Node{Budgets: shares{"shut": {Pods: 1}}}},
 		"two slow drains":            {flying: Node{Budgets: shares{"one": {Pods: 2}}}, waiting: Node{Budgets: shares{"other": {Pods: 2}}}, want: true},
-		"two picky drains":           {flying: Node{Budgets: shares{"one": {2, true}}}, waiting: Node{Budgets: shares{"other": {2, true}}}},
+		"two picky drains":           {flying: Node{Budgets: shares{"one": {Pods: 2, Picky: true}}}, waiting: Node{Budgets: shares{"other": {Pods: 2, Picky: true}}}},
 		"capacity for both":          {flying: loaded, waiting: loaded, spare: Node{Open: true, Free: load.Plus(load)}, want: true},
 		"capacity for one":           {flying: loaded, waiting: loaded, spare: Node{Open: true, Free: Resources{CPU: 3999, Pods: 99}}},
 		"capacity in another pool":   {flying: loaded, waiting: loaded, spare: Node{Open: true, Pool: "gpu", Free: load.Plus(load)}},
 		"capacity on a closed node":  {flying: loaded, waiting: loaded, spare: Node{Free: load.Plus(load)}},
 	} {
 		cluster := snapshot{map[string]*Node{"flying": &c.flying, "waiting": &c.waiting, "spare": &c.spare}, budgets}
-		if got, _ := Pick(cluster, []string{"waiting"}, []string{"flying"}); (got != "") != c.want {
+		if got := New(cluster, nil).Pick([]string{"waiting"}, []string{"flying"}); (got != "") != c.want {
 			t.Errorf("%s: picked %q", name, got)
 		}
 	}
 
 	cluster := snapshot{map[string]*Node{"shut": {Budgets: shares{"shut": {Pods: 1}}}, "spent": {Budgets: shares{"spent": {Pods: 1}}}, "free": {}}, budgets}
 	for waiting := []string{"shut", "spent", "free"}; len(waiting) > 0; waiting = waiting[:len(waiting)-1] {
-		if got, alone := Pick(cluster, waiting, nil); got != waiting[len(waiting)-1] || alone != (got == "shut") {
-			t.Errorf("of %v, picked %s, alone: %v", waiting, got, alone)
+		if got := New(cluster, nil).Pick(waiting, nil); got != waiting[len(waiting)-1] {
+			t.Errorf("of %v, picked %s", waiting, got)
+		}
+	}
+}
+
+func TestGroupsStayWithinTheirCaps(t *testing.T) {
+	for seed := range uint64(100) {
+		random, cluster := rand.New(rand.NewPCG(seed, 0)), snapshot{nodes: map[string]*Node{}}
+		groups := []Group{{Cap: 1}, {Cap: 2}, {Cap: 3}}
+		for i := range 20 {
+			cluster.nodes[fmt.Sprint(i)] = &Node{}
+			for g := range groups {
+				if random.IntN(3) == 0 {
+					groups[g].Nodes = append(groups[g].Nodes, fmt.Sprint(i))
+				}
+			}
+		}
+		s, waiting, inFlight := New(cluster, groups), cluster.NodeNames(), []string{}
+		allowed := func(name string) bool {
+			return !slices.ContainsFunc(groups, func(g Group) bool {
+				out := slices.DeleteFunc(slices.Clone(g.Nodes), func(member string) bool { return !slices.Contains(inFlight, member) })
+				return slices.Contains(g.Nodes, name) && len(out) >= g.Cap
+			})
+		}
+		for len(waiting) > 0 {
+			next := s.Pick(waiting, inFlight)
+			if next == "" && slices.ContainsFunc(waiting, allowed) || next != "" && !allowed(next) {
+				t.Fatalf("seed %d: picked %q of %v beside %v, with groups %v", seed, next, waiting, inFlight, groups)
+			}
+			if at := slices.Index(waiting, next); at >= 0 {
+				waiting, inFlight = slices.Delete(waiting, at, at+1), append(inFlight, next)
+			} else {
+				at = random.IntN(len(inFlight))
+				inFlight = slices.Delete(inFlight, at, at+1)
+			}
+		}
+	}
+}
+
+func TestAChoiceThatWasNotStartedComesAgain(t *testing.T) {
+	s := New(snapshot{nodes: map[string]*Node{"quick": {}, "slow": {Grace: time.Minute}}}, nil)
+	for _, waiting := range [][]string{{"quick", "slow"}, {"slow"}} {
+		if got := s.Pick(waiting, nil); got != "slow" {
+			t.Errorf("of %v, picked %q", waiting, got)
 		}
 	}
 }
@@ -143,15 +187,15 @@ func (w *world) Node(name string) *Node {
 func (w *world) Budget(name string) Budget {
 	var budget int
 	_, _ = fmt.Sscan(name, &budget)
-	return Budget{Room: w.maxUnavailable[budget] - len(slices.DeleteFunc(w.on(""), func(p *pod) bool { return p.budget != budget }))}
+	return Budget{Limit: w.maxUnavailable[budget], Room: w.maxUnavailable[budget] - len(slices.DeleteFunc(w.on(""), func(p *pod) bool { return p.budget != budget }))}
 }
 
 // run upgrades every node, and reports the nodes left in flight at a deadlock and the most that were in flight at once.
-func (w *world) run(t *testing.T, window int, pick func(Cluster, []string, []string) (string, bool)) (stuck []string, peak int) {
+func (w *world) run(t *testing.T, window int, pick func(waiting, inFlight []string) string) (stuck []string, peak int) {
 	waiting, inFlight := slices.Clone(w.names), []string{}
 	for len(waiting)+len(inFlight) > 0 {
 		if len(inFlight) < window && len(waiting) > 0 {
-			if next, _ := pick(w, waiting, inFlight); next != "" {
+			if next := pick(waiting, inFlight); next != "" {
 				waiting, inFlight = slices.DeleteFunc(waiting, func(name string) bool { return name == next }), append(inFlight, next)
 				w.closed[next], peak = true, max(peak, len(inFlight))
 				continue
@@ -181,16 +225,17 @@ func (w *world) run(t *testing.T, window int, pick func(Cluster, []string, []str
 
 // A node that is stuck by itself is stuck as it would be in a serial run. Several stuck together are the scheduler's fault.
 func TestDrainsNeverWaitOnEachOther(t *testing.T) {
-	inOrder := func(_ Cluster, waiting, _ []string) (string, bool) { return waiting[0], false }
+	inOrder := func(waiting, _ []string) string { return waiting[0] }
 	parallel, blindDeadlocks := 0, 0
 	for seed := range uint64(400) {
 		w := newWorld(seed)
-		stuck, peak := w.run(t, 4, func(cluster Cluster, waiting, inFlight []string) (string, bool) {
-			next, alone := Pick(cluster, waiting, inFlight)
+		scheduler := New(w, nil)
+		stuck, peak := w.run(t, 4, func(waiting, inFlight []string) string {
+			next := scheduler.Pick(waiting, inFlight)
 			if next != "" && len(inFlight) > 0 && w.zone[next] != w.zone[inFlight[0]] {
 				t.Errorf("seed %d: %s joins %v in another zone", seed, next, inFlight)
 			}
-			return next, alone
+			return next
 		})
 		if w.circular(stuck) {
 			t.Errorf("seed %d: %v wait on each other", seed, stuck)

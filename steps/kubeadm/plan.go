@@ -27,6 +27,10 @@ func (c *cluster) Plan(stored steps.Run) (steps.Plan, error) {
 	if err != nil {
 		return steps.Plan{}, &steps.InputError{Err: err}
 	}
+	groups, err := r.cappedGroups()
+	if err != nil {
+		return steps.Plan{}, err
+	}
 
 	phases := []steps.Phase{{
 		Name: "stage", Summary: "download packages and images on every host; nothing is installed",
@@ -57,7 +61,7 @@ func (c *cluster) Plan(stored steps.Run) (steps.Plan, error) {
 		},
 		steps.Phase{
 			Name: "workers", Summary: "drain, upgrade and prove the other workers", Limit: "--max-unavailable", Variant: r.kubeletVariant(workers),
-			Tasks: upgrading(tasks(workers, r.kubeletSteps)), Window: window, Picker: r.nodes.Picker(), Estimate: time.Minute,
+			Tasks: upgrading(tasks(workers, r.kubeletSteps)), Window: window, Picker: r.nodes.Picker(groups...), Estimate: time.Minute,
 		},
 		steps.Phase{
 			Name: "verify", Summary: "confirm every version, and that controllers and DNS work",

@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"time"
 
 	"github.com/upgraded/upgraded/internal/schedule"
 	"github.com/upgraded/upgraded/steps"
@@ -15,8 +16,9 @@ func (p *picker) Forecast(ctx context.Context, waiting []string, window int) ([]
 	if err := p.view.Sync(ctx); err != nil {
 		return nil, err
 	}
+	p.now = time.Now()
 	var rounds []steps.Round
-	for _, round := range schedule.Forecast(p, waiting, window) {
+	for _, round := range schedule.Forecast(p, p.groups, waiting, window) {
 		rounds = append(rounds, steps.Round(round))
 	}
 	return rounds, nil

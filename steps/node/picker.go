@@ -8,6 +8,8 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/upgraded/upgraded/internal/kube"
 	"github.com/upgraded/upgraded/internal/schedule"
@@ -21,21 +23,25 @@ const (
 	summaryLife = 30 * time.Second
 )
 
-// Picker chooses workers that can drain beside those in flight.
-func (c *Cluster) Picker() steps.Picker {
-	return &picker{view: c.View, summaries: map[string]*summary{}}
+// Picker chooses workers that can drain beside those in flight, and keeps each of groups within its cap.
+func (c *Cluster) Picker(groups ...schedule.Group) steps.Picker {
+	p := &picker{view: c.View, groups: groups, summaries: map[string]*summary{}}
+	p.scheduler = schedule.New(p, groups)
+	return p
 }
 
 type picker struct {
-	view *kube.View
+	view   *kube.View
+	groups []schedule.Group
 
 	mu sync.Mutex
 	// summaries spare reading every pod of the cluster at every choice.
 	summaries map[string]*summary
 	names     []string
 	listed    time.Time
-	// alone is the last node chosen to go by itself.
-	alone string
+	scheduler *schedule.Scheduler
+	// now is the time of the choice in hand.
+	now time.Time
 }
 
 type summary struct {
@@ -49,19 +55,16 @@ func (p *picker) Pick(ctx context.Context, waiting, inFlight []string) string {
 	defer cancel()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if slices.Contains(inFlight, p.alone) || p.view.Sync(ctx) != nil {
+	if p.view.Sync(ctx) != nil {
 		return ""
 	}
-	name, alone := schedule.Pick(p, waiting, inFlight)
-	if alone {
-		p.alone = name
-	}
-	return name
+	p.now = time.Now()
+	return p.scheduler.Pick(waiting, inFlight)
 }
 
 func (p *picker) NodeNames() []string {
-	if time.Since(p.listed) >= summaryLife {
-		p.names, p.listed = nil, time.Now()
+	if p.now.Sub(p.listed) >= summaryLife {
+		p.names, p.listed = nil, p.now
 		for _, node := range p.view.Nodes() {
 			p.names = append(p.names, node.Name)
 		}
@@ -73,9 +76,9 @@ func (p *picker) Budget(name string) schedule.Budget {
 	namespace, name, _ := strings.Cut(name, "/")
 	budget := p.view.Budget(namespace, name)
 	if budget == nil {
-		return schedule.Budget{Room: schedule.Unlimited}
+		return schedule.Budget{Room: schedule.Unlimited, Limit: schedule.Unlimited}
 	}
-	return schedule.Budget{Room: budget.Room(), Shut: budget.Room() == 0 && budget.Status.DesiredHealthy >= budget.Status.ExpectedPods}
+	return schedule.Budget{Room: budget.Room(), Limit: int(budget.Status.ExpectedPods - budget.Status.DesiredHealthy)}
 }
 
 func (p *picker) Node(name string) *schedule.Node {
@@ -87,16 +90,16 @@ func (p *picker) Node(name string) *schedule.Node {
 	select {
 	case <-s.reads.Changed():
 	default:
-		if s.node != nil && time.Since(s.made) < summaryLife {
+		if s.node != nil && p.now.Sub(s.made) < summaryLife {
 			return s.node
 		}
 	}
-	s.node, s.made = p.summarize(s.reads.Node(name), s.reads.PodsOn(name)), time.Now()
+	s.node, s.made = p.summarize(s.reads.Node(name), s.reads.PodsOn(name)), p.now
 	return s.node
 }
 
 func (p *picker) summarize(node *corev1.Node, pods []*corev1.Pod) *schedule.Node {
-	s := &schedule.Node{Budgets: map[string]schedule.Share{}}
+	s := &schedule.Node{}
 	if node == nil {
 		return s
 	}
@@ -122,16 +125,29 @@ func (p *picker) summarize(node *corev1.Node, pods []*corev1.Pod) *schedule.Node
 		}
 		requests[schedule.Pods] = 1
 		s.Free = s.Free.Minus(requests)
-		if !kube.Moves(pod) || pod.DeletionTimestamp != nil {
-			continue
-		}
-		s.Load, s.Largest = s.Load.Plus(requests), s.Largest.Max(requests)
-		for _, budget := range p.view.BudgetsOf(pod) {
-			share := s.Budgets[nameOf(budget)]
-			s.Budgets[nameOf(budget)] = schedule.Share{Pods: share.Pods + 1, Picky: share.Picky || picky(pod)}
+		if kube.Moves(pod) && pod.DeletionTimestamp == nil {
+			s.Add(p.describe(pod, requests))
 		}
 	}
 	return s
+}
+
+func (p *picker) describe(pod *corev1.Pod, requests schedule.Resources) schedule.Pod {
+	seconds := ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
+	owner := metav1.GetControllerOfNoCopy(pod)
+	described := schedule.Pod{
+		Requests: requests, Grace: time.Duration(min(seconds, maxGraceSeconds)) * time.Second,
+		Stateful: owner != nil && owner.Kind == "StatefulSet", Picky: picky(pod),
+	}
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue {
+			described.Start = condition.LastTransitionTime.Sub(pod.CreationTimestamp.Time)
+		}
+	}
+	for _, budget := range p.view.BudgetsOf(pod) {
+		described.Budgets = append(described.Budgets, nameOf(budget))
+	}
+	return described
 }
 
 func resourcesOf(list corev1.ResourceList) schedule.Resources {

@@ -1,0 +1,194 @@
+package schedule
+
+import "slices"
+
+// flight sums up the nodes in flight. From one choice to the next it redoes only the sums of those that changed.
+type flight struct {
+	cluster  Cluster
+	groupsOf map[string][]*group
+	budgets  map[string]*budget
+	// surveys counts the calls of survey.
+	surveys int
+
+	flying map[string]*flyer
+	zones  []string
+}
+
+type flyer struct {
+	*Node
+	seen int
+}
+
+type group struct {
+	Group
+	// out counts its nodes in flight.
+	out int
+}
+
+type budget struct {
+	Budget
+	name string
+	// read is the survey in which Budget was read.
+	read int
+	// claims counts the pods that the nodes in flight have yet to evict.
+	claims int
+}
+
+func newFlight(cluster Cluster, groups []Group) flight {
+	f := flight{cluster: cluster, groupsOf: map[string][]*group{}, budgets: map[string]*budget{}, flying: map[string]*flyer{}}
+	for _, g := range groups {
+		shared := &group{Group: g}
+		for _, name := range g.Nodes {
+			f.groupsOf[name] = append(f.groupsOf[name], shared)
+		}
+	}
+	return f
+}
+
+func (f *flight) survey(inFlight []string) {
+	f.surveys++
+	f.zones = f.zones[:0]
+	for _, name := range inFlight {
+		node, known := f.cluster.Node(name), f.flying[name]
+		if known == nil || known.Node != node {
+			if known != nil {
+				f.count(name, known.Node, -1)
+			}
+			f.count(name, node, +1)
+			known = &flyer{Node: node}
+			f.flying[name] = known
+		}
+		known.seen = f.surveys
+		if node.Zone != "" && !slices.Contains(f.zones, node.Zone) {
+			f.zones = append(f.zones, node.Zone)
+		}
+	}
+	for name, known := range f.flying {
+		if known.seen != f.surveys {
+			f.count(name, known.Node, -1)
+			delete(f.flying, name)
+		}
+	}
+}
+
+func (f *flight) count(name string, node *Node, sign int) {
+	for _, g := range f.groupsOf[name] {
+		g.out += sign
+	}
+	for budget, share := range node.Budgets {
+		f.budget(budget).claims += sign * share.Pods
+	}
+}
+
+func (f *flight) budget(name string) *budget {
+	if f.budgets[name] == nil {
+		f.budgets[name] = &budget{name: name}
+	}
+	return f.current(f.budgets[name])
+}
+
+func (f *flight) current(b *budget) *budget {
+	if b.read != f.surveys {
+		b.Budget, b.read = f.cluster.Budget(b.name), f.surveys
+	}
+	return b
+}
+
+// holds reports whether a node with so many of the budget's pods must wait.
+func (b *budget) holds(pods int) bool {
+	return b.Room < 1 || b.claims > 0 && b.Room < b.claims+pods
+}
+
+// shut reports whether the budget would have no room even with all its pods healthy.
+func (b *budget) shut() bool { return b.Room < 1 && b.Limit < 1 }
+
+func (f *flight) shuts(node *Node) bool {
+	for name := range node.Budgets {
+		if f.budget(name).shut() {
+			return true
+		}
+	}
+	return false
+}
+
+// gambles reports whether the node's drain can end only after picky pods have been replaced elsewhere.
+// Two such nodes might each be the only place for the other's pods.
+func (f *flight) gambles(node *Node) bool {
+	for name, share := range node.Budgets {
+		if share.Picky && share.Pods > f.budget(name).Room {
+			return true
+		}
+	}
+	return false
+}
+
+// admits applies every rule but capacity.
+func (f *flight) admits(c *candidate) bool {
+	if !f.inZone(c) || c.fullGroup() != nil || c.heldBy != nil && f.current(c.heldBy).holds(c.pods) {
+		return false
+	}
+	node := f.cluster.Node(c.name)
+	for name, share := range node.Budgets {
+		if b := f.budget(name); b.holds(share.Pods) {
+			c.heldBy, c.pods = b, share.Pods
+			return false
+		}
+	}
+	return !f.gamblesTwice(node)
+}
+
+func (f *flight) inZone(c *candidate) bool {
+	return c.zone == "" || len(f.zones) == 0 || len(f.zones) == 1 && f.zones[0] == c.zone
+}
+
+// gamblesTwice reports whether both the node and one in flight gamble.
+func (f *flight) gamblesTwice(node *Node) bool {
+	if f.gambles(node) {
+		for _, other := range f.flying {
+			if f.gambles(other.Node) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// fits reports whether the rest of the node's pool has room for its pods and for those still in flight.
+func (f *flight) fits(name string) bool {
+	node := f.cluster.Node(name)
+	load, largest := node.Load, node.Largest
+	for _, other := range f.flying {
+		if other.Pool == node.Pool {
+			load, largest = load.Plus(other.Load), largest.Max(other.Largest)
+		}
+	}
+	if load[Pods] == 0 {
+		return true
+	}
+	placed := 0.0
+	for _, other := range f.cluster.NodeNames() {
+		if other == name || f.flying[other] != nil {
+			continue
+		}
+		if host := f.cluster.Node(other); host.Open && host.Pool == node.Pool {
+			if placed += portion(host.Free, load, largest); placed >= 1 {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// portion estimates what part of load a host takes. Its scarcest resource decides,
+// and a gap too small for the largest pod counts as lost.
+func portion(free, load, largest Resources) float64 {
+	bySum, slots := 1.0, load[Pods]
+	for resource, need := range load {
+		if need > 0 {
+			bySum = min(bySum, float64(free[resource]-largest[resource])/float64(need))
+			slots = min(slots, free[resource]/largest[resource])
+		}
+	}
+	// The margin keeps three thirds from adding up to less than one.
+	return max(0, bySum, float64(slots)/float64(load[Pods])*(1+1e-9))
+}
