@@ -6,7 +6,9 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"google.golang.org/grpc/status"
@@ -16,7 +18,7 @@ import (
 	"github.com/upgraded/upgraded/plugins/finding"
 )
 
-func newEnv(request *pluginv1.RunRequest, client pluginv1.DaemonClient) *Env {
+func newEnv(ctx context.Context, request *pluginv1.RunRequest, client pluginv1.DaemonClient, kept *sync.Map) (*Env, error) {
 	u := request.GetUpgrade()
 	env := &Env{
 		Upgrade: Upgrade{
@@ -24,18 +26,16 @@ func newEnv(request *pluginv1.RunRequest, client pluginv1.DaemonClient) *Env {
 			CallsAnsible: u.GetCallsAnsible(), ProbeImage: u.GetProbeImage(), Patches: u.GetPatches(),
 			Target: Target{Host: u.GetTargetHost(), Dir: u.GetTargetDir()},
 		},
-		Stage: Stage(request.Stage), Node: request.Node, RawSettings: request.Settings,
-	}
-	for _, n := range u.GetNodes() {
-		env.Nodes = append(env.Nodes, Node{
-			Name: n.Name, Host: n.Host, ControlPlane: n.ControlPlane, Etcd: n.Etcd, Version: n.Version, Excluded: n.Excluded, Python: n.Python,
-		})
+		Stage: Stage(request.Stage), Node: request.Node, RawSettings: request.Settings, kept: kept,
 	}
 	for _, w := range u.GetWaivers() {
 		env.Waivers = append(env.Waivers, finding.Waiver{Check: w.Check, Subject: w.Subject})
 	}
-	env.Daemon = callback{client, request.Round, env}
-	return env
+	daemon := callback{client, request.Round, env}
+	var err error
+	env.Daemon = daemon
+	env.Nodes, err = Kept(ctx, env, "the nodes of the run", strconv.FormatUint(u.GetNodesVersion(), 10), daemon.nodes)
+	return env, err
 }
 
 // callback is the Daemon as a plugin process reaches it.
@@ -43,6 +43,18 @@ type callback struct {
 	client pluginv1.DaemonClient
 	round  uint64
 	env    *Env
+}
+
+func (c callback) nodes(ctx context.Context) ([]Node, error) {
+	response, err := c.client.Nodes(ctx, &pluginv1.NodesRequest{Round: c.round})
+	var nodes []Node
+	for _, n := range response.GetNodes() {
+		nodes = append(nodes, Node{
+			Name: n.Name, Host: n.Host, ControlPlane: n.ControlPlane, Etcd: n.Etcd, Version: n.Version,
+			Excluded: n.Excluded, Undrained: n.Undrained, Python: n.Python,
+		})
+	}
+	return nodes, err
 }
 
 func (c callback) Facts(ctx context.Context, node string) (facts.Host, error) {

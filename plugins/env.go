@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"slices"
 	"sync"
 
 	"github.com/upgraded/upgraded/plugins/facts"
@@ -24,6 +23,8 @@ type Env struct {
 	RawSettings []byte
 
 	shared sync.Map // memoKey to *future
+	// kept belongs to the process, and is nil in a test.
+	kept *sync.Map // memoKey to versioned
 }
 
 // Upgrade describes the run.
@@ -62,6 +63,8 @@ type Node struct {
 	Version string
 	// Excluded nodes are left out of the run, and may have no host.
 	Excluded bool
+	// Undrained nodes are upgraded without a drain.
+	Undrained bool
 	// Python is the inventory's ansible_python_interpreter, or empty.
 	Python string
 }
@@ -114,9 +117,13 @@ func (e *ExitError) Error() string {
 
 // InScope returns the node in hand at a Gate, and otherwise every node that is not excluded.
 func (e *Env) InScope() []Node {
-	return slices.DeleteFunc(slices.Clone(e.Nodes), func(n Node) bool {
-		return n.Excluded || e.Stage == Gate && n.Name != e.Node
-	})
+	var nodes []Node
+	for _, n := range e.Nodes {
+		if !n.Excluded && (e.Stage != Gate || n.Name == e.Node) {
+			nodes = append(nodes, n)
+		}
+	}
+	return nodes
 }
 
 // Settings decodes the YAML file that lies beside the plugin into a struct with json tags.

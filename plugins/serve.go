@@ -69,6 +69,7 @@ type server struct {
 	broker *plugin.GRPCBroker
 	daemon pluginv1.DaemonClient
 	byName map[string]Check
+	kept   sync.Map
 }
 
 func (s *server) GRPCServer(broker *plugin.GRPCBroker, registrar *grpc.Server) error {
@@ -107,12 +108,15 @@ func (s *server) Run(stream pluginv1.Plugin_RunServer) error {
 	if err != nil {
 		return err
 	}
+	env, err := newEnv(stream.Context(), request, s.daemon, &s.kept)
+	if err != nil {
+		return err
+	}
 	ctx, cancel := context.WithCancel(stream.Context())
 	go func() {
 		defer cancel()
 		_, _ = stream.Recv()
 	}()
-	env := newEnv(request, s.daemon)
 	var running sync.WaitGroup
 	var sending sync.Mutex
 	for _, call := range request.Calls {

@@ -30,6 +30,28 @@ func Shared[T any](ctx context.Context, env *Env, key string, load func(context.
 	}
 }
 
+// Kept is Shared across rounds: load is called only if version differs from that of the last call with this key and type.
+// Read the version before anything that load reads. A failure is not kept.
+func Kept[T any](ctx context.Context, env *Env, key, version string, load func(context.Context) (T, error)) (T, error) {
+	if env.kept == nil {
+		return load(ctx)
+	}
+	id := memoKey{reflect.TypeFor[T](), key}
+	if last, found := env.kept.Load(id); found && last.(versioned[T]).version == version {
+		return last.(versioned[T]).value, nil
+	}
+	value, err := load(ctx)
+	if err == nil {
+		env.kept.Store(id, versioned[T]{version, value})
+	}
+	return value, err
+}
+
+type versioned[T any] struct {
+	version string
+	value   T
+}
+
 type memoKey struct {
 	kind reflect.Type
 	name string

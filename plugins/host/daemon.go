@@ -39,6 +39,21 @@ func (d *daemon) enter(ctx context.Context, id uint64) (context.Context, *round,
 	return ctx, r, nil
 }
 
+func (d *daemon) Nodes(ctx context.Context, request *pluginv1.NodesRequest) (*pluginv1.NodesResponse, error) {
+	_, r, err := d.enter(ctx, request.Round)
+	if err != nil {
+		return nil, err
+	}
+	response := &pluginv1.NodesResponse{}
+	for _, n := range r.env.Nodes {
+		response.Nodes = append(response.Nodes, &pluginv1.Node{
+			Name: n.Name, Host: n.Host, ControlPlane: n.ControlPlane, Etcd: n.Etcd, Version: n.Version,
+			Excluded: n.Excluded, Undrained: n.Undrained, Python: n.Python,
+		})
+	}
+	return response, nil
+}
+
 func (d *daemon) Facts(ctx context.Context, request *pluginv1.FactsRequest) (*pluginv1.FactsResponse, error) {
 	_, r, err := d.enter(ctx, request.Round)
 	if err != nil {

@@ -44,14 +44,22 @@ func TestACheckIsToldOfTheWholeUpgrade(t *testing.T) {
 		Target:  plugins.Target{Host: "cp1", Dir: "/private"},
 		Waivers: finding.Waivers{{Check: "disk", Subject: "w1"}},
 		Nodes: []plugins.Node{
-			{Name: "cp1", Host: "a", ControlPlane: true, Version: "1.33.4", Python: "python3"}, {Name: "e1", Etcd: true}, {Name: "w1", Excluded: true},
+			{Name: "cp1", Host: "a", ControlPlane: true, Version: "1.33.4", Python: "python3"}, {Name: "e1", Etcd: true, Undrained: true}, {Name: "w1", Excluded: true},
 		},
 	}
-	got := start(t, "").Run(t.Context(), Environment{Upgrade: upgrade}, plugins.Gate, "cp1", "tells-upgrade")
-	plugintest.Want(t, got, fmt.Sprint("info: gate cp1 ", upgrade))
+	p := start(t, "")
+	// The plugin keeps the nodes between rounds, until they change.
+	for _, excluded := range []bool{true, true, false} {
+		upgrade.Nodes[2].Excluded = excluded
+		got := p.Run(t.Context(), Environment{Upgrade: upgrade}, plugins.Gate, "cp1", "tells-upgrade")
+		plugintest.Want(t, got, fmt.Sprint("info: gate cp1 ", upgrade))
+	}
+	if p.nodeChanges != 2 {
+		t.Errorf("the nodes had %d versions; want 2", p.nodeChanges)
+	}
 }
 
-func TestPluginsShareOneReadOfEachPageInARound(t *testing.T) {
+func TestPluginsShareTheFirstPageInARound(t *testing.T) {
 	var requests atomic.Int32
 	// Each page is over gRPC's usual limit of 4 MiB.
 	pod := corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: strings.Repeat("x", 10<<10)}}
@@ -67,15 +75,15 @@ func TestPluginsShareOneReadOfEachPageInARound(t *testing.T) {
 	p := start(t, pluginDir(t, map[string]string{"also": thirdParty("counts-pods", plugins.Description{Name: "also"})}))
 	for round := int32(1); round <= 2; round++ {
 		plugintest.Want(t, p.Run(t.Context(), env, plugins.Preflight, "", "counts-pods", "also"), "info: 1000", "info: 1000")
-		if got := requests.Load(); got != 2*round {
-			t.Errorf("%d requests after round %d; want %d", got, round, 2*round)
+		if got := requests.Load(); got != 3*round {
+			t.Errorf("%d requests after round %d; want %d", got, round, 3*round)
 		}
 	}
 }
 
 func TestAnUnreachableAPIIsUnknown(t *testing.T) {
 	p, env := start(t, ""), serveAPI(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusServiceUnavailable) })
-	plugintest.Want(t, p.Run(t.Context(), env, plugins.Preflight, "", "counts-pods"), "unknown cluster: list pods: the server is currently unable")
+	plugintest.Want(t, p.Run(t.Context(), env, plugins.Preflight, "", "counts-pods"), "unknown cluster: list /api/v1/pods: the server is currently unable")
 	plugintest.Want(t, preflight(t, p, "counts-pods"), "unknown cluster: no connection to the API")
 }
 

@@ -122,7 +122,7 @@ var conduct = map[string]func(context.Context, *plugins.Env) ([]plugins.Finding,
 		return say(settings.Colour)
 	},
 	"counts-pods": func(ctx context.Context, env *plugins.Env) ([]plugins.Finding, error) {
-		pods, err := kube.Pods(ctx, env)
+		pods, err := kube.List[corev1.Pod](ctx, env, "/api/v1/pods")
 		if err != nil {
 			return nil, err
 		}

@@ -66,6 +66,9 @@ type Plugins struct {
 	mu        sync.Mutex
 	apiConfig *rest.Config
 	api       http.RoundTripper
+	// nodes are those of the last round.
+	nodes       []plugins.Node
+	nodeChanges uint64
 }
 
 // Start starts the built-in checks and the directory's plugins, which stay up until Close.

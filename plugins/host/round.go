@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -38,11 +39,22 @@ type round struct {
 }
 
 func (p *Plugins) newRound(ctx context.Context, env Environment, stage plugins.Stage, node string) *round {
-	r := &round{id: p.rounds.Add(1), env: env, upgrade: wireUpgrade(env.Upgrade), stage: stage, node: node, grace: p.grace, gather: p.gather}
+	r := &round{id: p.rounds.Add(1), env: env, upgrade: wireUpgrade(env.Upgrade, p.nodesVersion(env.Nodes)), stage: stage, node: node, grace: p.grace, gather: p.gather}
 	r.ctx, r.end = context.WithCancel(context.WithoutCancel(ctx))
 	r.live, r.apiErr = p.transport(env.API)
 	r.snapshot = gateway.Snapshot(r.ctx, r.live)
 	return r
+}
+
+// nodesVersion lets a plugin keep the nodes, which every gate would otherwise send it again.
+func (p *Plugins) nodesVersion(nodes []plugins.Node) uint64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if !slices.Equal(nodes, p.nodes) {
+		p.nodes = slices.Clone(nodes)
+		p.nodeChanges++
+	}
+	return p.nodeChanges
 }
 
 // transport is kept between rounds, so that a gate pays for no TLS handshake.
@@ -93,15 +105,10 @@ func (r *round) facts(node string) ([]byte, error) {
 	return survey.(func() ([]byte, error))()
 }
 
-func wireUpgrade(u plugins.Upgrade) *pluginv1.Upgrade {
+func wireUpgrade(u plugins.Upgrade, nodesVersion uint64) *pluginv1.Upgrade {
 	wire := &pluginv1.Upgrade{
-		Distribution: u.Distribution, From: u.From, To: u.To, CallsAnsible: u.CallsAnsible,
+		Distribution: u.Distribution, From: u.From, To: u.To, NodesVersion: nodesVersion, CallsAnsible: u.CallsAnsible,
 		ProbeImage: u.ProbeImage, Patches: u.Patches, TargetHost: u.Target.Host, TargetDir: u.Target.Dir,
-	}
-	for _, n := range u.Nodes {
-		wire.Nodes = append(wire.Nodes, &pluginv1.Node{
-			Name: n.Name, Host: n.Host, ControlPlane: n.ControlPlane, Etcd: n.Etcd, Version: n.Version, Excluded: n.Excluded, Python: n.Python,
-		})
 	}
 	for _, w := range u.Waivers {
 		wire.Waivers = append(wire.Waivers, &pluginv1.Waiver{Check: w.Check, Subject: w.Subject})

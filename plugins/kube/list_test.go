@@ -33,7 +33,7 @@ func TestListsArePagedAndDecodedOnce(t *testing.T) {
 
 func TestMetadataAsksForNoBodies(t *testing.T) {
 	env := plugintest.Cluster{Handlers: map[string]http.HandlerFunc{"/api/v1/secrets": func(w http.ResponseWriter, r *http.Request) {
-		if strings.HasPrefix(r.Header.Get("Accept"), "application/json;as=PartialObjectMetadataList") {
+		if strings.HasPrefix(r.Header.Get("Accept"), "application/vnd.kubernetes.protobuf;as=PartialObjectMetadataList") {
 			fmt.Fprint(w, `{"items": [{"metadata": {"name": "key"}}]}`)
 		}
 	}}}.Env(t, plugins.Preflight, "")

@@ -67,7 +67,7 @@ func (r *run) environment() pluginhost.Environment {
 		for _, n := range r.Spec.Nodes {
 			upgrade.Nodes = append(upgrade.Nodes, plugins.Node{
 				Name: n.Name, Host: n.Host, ControlPlane: n.ControlPlane, Etcd: n.ControlPlane,
-				Version: n.Version, Excluded: r.hostOf[n.Name] == nil, Python: python[n.Host],
+				Version: n.Version, Excluded: r.hostOf[n.Name] == nil, Undrained: r.skipsDrain(n), Python: python[n.Host],
 			})
 		}
 		r.described = pluginhost.Environment{Upgrade: upgrade, API: r.api.RESTConfig(), Ask: r.api.Ask, Hosts: r.hostOf}

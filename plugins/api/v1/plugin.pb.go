@@ -335,12 +335,13 @@ func (x *Call) GetTimeout() *durationpb.Duration {
 type Upgrade struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// "kubeadm" or "okd".
-	Distribution string  `protobuf:"bytes,1,opt,name=distribution,proto3" json:"distribution,omitempty"`
-	From         string  `protobuf:"bytes,2,opt,name=from,proto3" json:"from,omitempty"`
-	To           string  `protobuf:"bytes,3,opt,name=to,proto3" json:"to,omitempty"`
-	Nodes        []*Node `protobuf:"bytes,4,rep,name=nodes,proto3" json:"nodes,omitempty"`
-	CallsAnsible bool    `protobuf:"varint,5,opt,name=calls_ansible,json=callsAnsible,proto3" json:"calls_ansible,omitempty"`
-	ProbeImage   string  `protobuf:"bytes,6,opt,name=probe_image,json=probeImage,proto3" json:"probe_image,omitempty"`
+	Distribution string `protobuf:"bytes,1,opt,name=distribution,proto3" json:"distribution,omitempty"`
+	From         string `protobuf:"bytes,2,opt,name=from,proto3" json:"from,omitempty"`
+	To           string `protobuf:"bytes,3,opt,name=to,proto3" json:"to,omitempty"`
+	// Stays the same for as long as the answer of Daemon.Nodes does.
+	NodesVersion uint64 `protobuf:"varint,4,opt,name=nodes_version,json=nodesVersion,proto3" json:"nodes_version,omitempty"`
+	CallsAnsible bool   `protobuf:"varint,5,opt,name=calls_ansible,json=callsAnsible,proto3" json:"calls_ansible,omitempty"`
+	ProbeImage   string `protobuf:"bytes,6,opt,name=probe_image,json=probeImage,proto3" json:"probe_image,omitempty"`
 	// kubeadm's patches directory on the hosts.
 	Patches string `protobuf:"bytes,7,opt,name=patches,proto3" json:"patches,omitempty"`
 	// The node and directory that hold the target's kubeadm and kubelet during preflight. They may be empty.
@@ -402,11 +403,11 @@ func (x *Upgrade) GetTo() string {
 	return ""
 }
 
-func (x *Upgrade) GetNodes() []*Node {
+func (x *Upgrade) GetNodesVersion() uint64 {
 	if x != nil {
-		return x.Nodes
+		return x.NodesVersion
 	}
-	return nil
+	return 0
 }
 
 func (x *Upgrade) GetCallsAnsible() bool {
@@ -451,6 +452,94 @@ func (x *Upgrade) GetWaivers() []*Waiver {
 	return nil
 }
 
+type NodesRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Round         uint64                 `protobuf:"varint,1,opt,name=round,proto3" json:"round,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodesRequest) Reset() {
+	*x = NodesRequest{}
+	mi := &file_plugins_api_v1_plugin_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodesRequest) ProtoMessage() {}
+
+func (x *NodesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_plugins_api_v1_plugin_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodesRequest.ProtoReflect.Descriptor instead.
+func (*NodesRequest) Descriptor() ([]byte, []int) {
+	return file_plugins_api_v1_plugin_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *NodesRequest) GetRound() uint64 {
+	if x != nil {
+		return x.Round
+	}
+	return 0
+}
+
+type NodesResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Nodes         []*Node                `protobuf:"bytes,1,rep,name=nodes,proto3" json:"nodes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *NodesResponse) Reset() {
+	*x = NodesResponse{}
+	mi := &file_plugins_api_v1_plugin_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *NodesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*NodesResponse) ProtoMessage() {}
+
+func (x *NodesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_plugins_api_v1_plugin_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use NodesResponse.ProtoReflect.Descriptor instead.
+func (*NodesResponse) Descriptor() ([]byte, []int) {
+	return file_plugins_api_v1_plugin_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *NodesResponse) GetNodes() []*Node {
+	if x != nil {
+		return x.Nodes
+	}
+	return nil
+}
+
 type Node struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -462,14 +551,16 @@ type Node struct {
 	Version  string `protobuf:"bytes,5,opt,name=version,proto3" json:"version,omitempty"`
 	Excluded bool   `protobuf:"varint,6,opt,name=excluded,proto3" json:"excluded,omitempty"`
 	// The inventory's ansible_python_interpreter.
-	Python        string `protobuf:"bytes,7,opt,name=python,proto3" json:"python,omitempty"`
+	Python string `protobuf:"bytes,7,opt,name=python,proto3" json:"python,omitempty"`
+	// The node is upgraded without a drain.
+	Undrained     bool `protobuf:"varint,8,opt,name=undrained,proto3" json:"undrained,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Node) Reset() {
 	*x = Node{}
-	mi := &file_plugins_api_v1_plugin_proto_msgTypes[6]
+	mi := &file_plugins_api_v1_plugin_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -481,7 +572,7 @@ func (x *Node) String() string {
 func (*Node) ProtoMessage() {}
 
 func (x *Node) ProtoReflect() protoreflect.Message {
-	mi := &file_plugins_api_v1_plugin_proto_msgTypes[6]
+	mi := &file_plugins_api_v1_plugin_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -494,7 +585,7 @@ func (x *Node) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Node.ProtoReflect.Descriptor instead.
 func (*Node) Descriptor() ([]byte, []int) {
-	return file_plugins_api_v1_plugin_proto_rawDescGZIP(), []int{6}
+	return file_plugins_api_v1_plugin_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Node) GetName() string {
@@ -546,6 +637,13 @@ func (x *Node) GetPython() string {
 	return ""
 }
 
+func (x *Node) GetUndrained() bool {
+	if x != nil {
+		return x.Undrained
+	}
+	return false
+}
+
 type Waiver struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Check string                 `protobuf:"bytes,1,opt,name=check,proto3" json:"check,omitempty"`
@@ -557,7 +655,7 @@ type Waiver struct {
 
 func (x *Waiver) Reset() {
 	*x = Waiver{}
-	mi := &file_plugins_api_v1_plugin_proto_msgTypes[7]
+	mi := &file_plugins_api_v1_plugin_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -569,7 +667,7 @@ func (x *Waiver) String() string {
 func (*Waiver) ProtoMessage() {}
 
 func (x *Waiver) ProtoReflect() protoreflect.Message {
-	mi := &file_plugins_api_v1_plugin_proto_msgTypes[7]
+	mi := &file_plugins_api_v1_plugin_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -582,7 +680,7 @@ func (x *Waiver) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Waiver.ProtoReflect.Descriptor instead.
 func (*Waiver) Descriptor() ([]byte, []int) {
-	return file_plugins_api_v1_plugin_proto_rawDescGZIP(), []int{7}
+	return file_plugins_api_v1_plugin_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Waiver) GetCheck() string {
@@ -611,7 +709,7 @@ type Result struct {
 
 func (x *Result) Reset() {
 	*x = Result{}
-	mi := &file_plugins_api_v1_plugin_proto_msgTypes[8]
+	mi := &file_plugins_api_v1_plugin_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -623,7 +721,7 @@ func (x *Result) String() string {
 func (*Result) ProtoMessage() {}
 
 func (x *Result) ProtoReflect() protoreflect.Message {
-	mi := &file_plugins_api_v1_plugin_proto_msgTypes[8]
+	mi := &file_plugins_api_v1_plugin_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -636,7 +734,7 @@ func (x *Result) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Result.ProtoReflect.Descriptor instead.
 func (*Result) Descriptor() ([]byte, []int) {
-	return file_plugins_api_v1_plugin_proto_rawDescGZIP(), []int{8}
+	return file_plugins_api_v1_plugin_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Result) GetCheck() string {
@@ -673,7 +771,7 @@ type Finding struct {
 
 func (x *Finding) Reset() {
 	*x = Finding{}
-	mi := &file_plugins_api_v1_plugin_proto_msgTypes[9]
+	mi := &file_plugins_api_v1_plugin_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -685,7 +783,7 @@ func (x *Finding) String() string {
 func (*Finding) ProtoMessage() {}
 
 func (x *Finding) ProtoReflect() protoreflect.Message {
-	mi := &file_plugins_api_v1_plugin_proto_msgTypes[9]
+	mi := &file_plugins_api_v1_plugin_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -698,7 +796,7 @@ func (x *Finding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Finding.ProtoReflect.Descriptor instead.
 func (*Finding) Descriptor() ([]byte, []int) {
-	return file_plugins_api_v1_plugin_proto_rawDescGZIP(), []int{9}
+	return file_plugins_api_v1_plugin_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Finding) GetSeverity() string {
@@ -739,7 +837,7 @@ type FactsRequest struct {
 
 func (x *FactsRequest) Reset() {
 	*x = FactsRequest{}
-	mi := &file_plugins_api_v1_plugin_proto_msgTypes[10]
+	mi := &file_plugins_api_v1_plugin_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -751,7 +849,7 @@ func (x *FactsRequest) String() string {
 func (*FactsRequest) ProtoMessage() {}
 
 func (x *FactsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_plugins_api_v1_plugin_proto_msgTypes[10]
+	mi := &file_plugins_api_v1_plugin_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -764,7 +862,7 @@ func (x *FactsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FactsRequest.ProtoReflect.Descriptor instead.
 func (*FactsRequest) Descriptor() ([]byte, []int) {
-	return file_plugins_api_v1_plugin_proto_rawDescGZIP(), []int{10}
+	return file_plugins_api_v1_plugin_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *FactsRequest) GetRound() uint64 {
@@ -791,7 +889,7 @@ type FactsResponse struct {
 
 func (x *FactsResponse) Reset() {
 	*x = FactsResponse{}
-	mi := &file_plugins_api_v1_plugin_proto_msgTypes[11]
+	mi := &file_plugins_api_v1_plugin_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -803,7 +901,7 @@ func (x *FactsResponse) String() string {
 func (*FactsResponse) ProtoMessage() {}
 
 func (x *FactsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_plugins_api_v1_plugin_proto_msgTypes[11]
+	mi := &file_plugins_api_v1_plugin_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -816,7 +914,7 @@ func (x *FactsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FactsResponse.ProtoReflect.Descriptor instead.
 func (*FactsResponse) Descriptor() ([]byte, []int) {
-	return file_plugins_api_v1_plugin_proto_rawDescGZIP(), []int{11}
+	return file_plugins_api_v1_plugin_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *FactsResponse) GetJson() []byte {
@@ -842,7 +940,7 @@ type ExecRequest struct {
 
 func (x *ExecRequest) Reset() {
 	*x = ExecRequest{}
-	mi := &file_plugins_api_v1_plugin_proto_msgTypes[12]
+	mi := &file_plugins_api_v1_plugin_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -854,7 +952,7 @@ func (x *ExecRequest) String() string {
 func (*ExecRequest) ProtoMessage() {}
 
 func (x *ExecRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_plugins_api_v1_plugin_proto_msgTypes[12]
+	mi := &file_plugins_api_v1_plugin_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -867,7 +965,7 @@ func (x *ExecRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecRequest.ProtoReflect.Descriptor instead.
 func (*ExecRequest) Descriptor() ([]byte, []int) {
-	return file_plugins_api_v1_plugin_proto_rawDescGZIP(), []int{12}
+	return file_plugins_api_v1_plugin_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ExecRequest) GetRound() uint64 {
@@ -924,7 +1022,7 @@ type ExecResponse struct {
 
 func (x *ExecResponse) Reset() {
 	*x = ExecResponse{}
-	mi := &file_plugins_api_v1_plugin_proto_msgTypes[13]
+	mi := &file_plugins_api_v1_plugin_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -936,7 +1034,7 @@ func (x *ExecResponse) String() string {
 func (*ExecResponse) ProtoMessage() {}
 
 func (x *ExecResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_plugins_api_v1_plugin_proto_msgTypes[13]
+	mi := &file_plugins_api_v1_plugin_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -949,7 +1047,7 @@ func (x *ExecResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecResponse.ProtoReflect.Descriptor instead.
 func (*ExecResponse) Descriptor() ([]byte, []int) {
-	return file_plugins_api_v1_plugin_proto_rawDescGZIP(), []int{13}
+	return file_plugins_api_v1_plugin_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ExecResponse) GetStdout() []byte {
@@ -985,7 +1083,7 @@ type AskRequest struct {
 
 func (x *AskRequest) Reset() {
 	*x = AskRequest{}
-	mi := &file_plugins_api_v1_plugin_proto_msgTypes[14]
+	mi := &file_plugins_api_v1_plugin_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -997,7 +1095,7 @@ func (x *AskRequest) String() string {
 func (*AskRequest) ProtoMessage() {}
 
 func (x *AskRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_plugins_api_v1_plugin_proto_msgTypes[14]
+	mi := &file_plugins_api_v1_plugin_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1010,7 +1108,7 @@ func (x *AskRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AskRequest.ProtoReflect.Descriptor instead.
 func (*AskRequest) Descriptor() ([]byte, []int) {
-	return file_plugins_api_v1_plugin_proto_rawDescGZIP(), []int{14}
+	return file_plugins_api_v1_plugin_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *AskRequest) GetRound() uint64 {
@@ -1043,7 +1141,7 @@ type AskResponse struct {
 
 func (x *AskResponse) Reset() {
 	*x = AskResponse{}
-	mi := &file_plugins_api_v1_plugin_proto_msgTypes[15]
+	mi := &file_plugins_api_v1_plugin_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1055,7 +1153,7 @@ func (x *AskResponse) String() string {
 func (*AskResponse) ProtoMessage() {}
 
 func (x *AskResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_plugins_api_v1_plugin_proto_msgTypes[15]
+	mi := &file_plugins_api_v1_plugin_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1068,7 +1166,7 @@ func (x *AskResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AskResponse.ProtoReflect.Descriptor instead.
 func (*AskResponse) Descriptor() ([]byte, []int) {
-	return file_plugins_api_v1_plugin_proto_rawDescGZIP(), []int{15}
+	return file_plugins_api_v1_plugin_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *AskResponse) GetBody() []byte {
@@ -1095,7 +1193,7 @@ type APIRequest struct {
 
 func (x *APIRequest) Reset() {
 	*x = APIRequest{}
-	mi := &file_plugins_api_v1_plugin_proto_msgTypes[16]
+	mi := &file_plugins_api_v1_plugin_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1107,7 +1205,7 @@ func (x *APIRequest) String() string {
 func (*APIRequest) ProtoMessage() {}
 
 func (x *APIRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_plugins_api_v1_plugin_proto_msgTypes[16]
+	mi := &file_plugins_api_v1_plugin_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1120,7 +1218,7 @@ func (x *APIRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use APIRequest.ProtoReflect.Descriptor instead.
 func (*APIRequest) Descriptor() ([]byte, []int) {
-	return file_plugins_api_v1_plugin_proto_rawDescGZIP(), []int{16}
+	return file_plugins_api_v1_plugin_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *APIRequest) GetRound() uint64 {
@@ -1183,7 +1281,7 @@ type APIResponse struct {
 
 func (x *APIResponse) Reset() {
 	*x = APIResponse{}
-	mi := &file_plugins_api_v1_plugin_proto_msgTypes[17]
+	mi := &file_plugins_api_v1_plugin_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1195,7 +1293,7 @@ func (x *APIResponse) String() string {
 func (*APIResponse) ProtoMessage() {}
 
 func (x *APIResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_plugins_api_v1_plugin_proto_msgTypes[17]
+	mi := &file_plugins_api_v1_plugin_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1208,7 +1306,7 @@ func (x *APIResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use APIResponse.ProtoReflect.Descriptor instead.
 func (*APIResponse) Descriptor() ([]byte, []int) {
-	return file_plugins_api_v1_plugin_proto_rawDescGZIP(), []int{17}
+	return file_plugins_api_v1_plugin_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *APIResponse) GetStatus() int32 {
@@ -1242,7 +1340,7 @@ type Header struct {
 
 func (x *Header) Reset() {
 	*x = Header{}
-	mi := &file_plugins_api_v1_plugin_proto_msgTypes[18]
+	mi := &file_plugins_api_v1_plugin_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1254,7 +1352,7 @@ func (x *Header) String() string {
 func (*Header) ProtoMessage() {}
 
 func (x *Header) ProtoReflect() protoreflect.Message {
-	mi := &file_plugins_api_v1_plugin_proto_msgTypes[18]
+	mi := &file_plugins_api_v1_plugin_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1267,7 +1365,7 @@ func (x *Header) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Header.ProtoReflect.Descriptor instead.
 func (*Header) Descriptor() ([]byte, []int) {
-	return file_plugins_api_v1_plugin_proto_rawDescGZIP(), []int{18}
+	return file_plugins_api_v1_plugin_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Header) GetName() string {
@@ -1309,12 +1407,12 @@ const file_plugins_api_v1_plugin_proto_rawDesc = "" +
 	"\x05calls\x18\x06 \x03(\v2\x18.upgraded.plugin.v1.CallR\x05calls\"Q\n" +
 	"\x04Call\x12\x14\n" +
 	"\x05check\x18\x01 \x01(\tR\x05check\x123\n" +
-	"\atimeout\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\atimeout\"\xd7\x02\n" +
+	"\atimeout\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\atimeout\"\xcc\x02\n" +
 	"\aUpgrade\x12\"\n" +
 	"\fdistribution\x18\x01 \x01(\tR\fdistribution\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\tR\x04from\x12\x0e\n" +
-	"\x02to\x18\x03 \x01(\tR\x02to\x12.\n" +
-	"\x05nodes\x18\x04 \x03(\v2\x18.upgraded.plugin.v1.NodeR\x05nodes\x12#\n" +
+	"\x02to\x18\x03 \x01(\tR\x02to\x12#\n" +
+	"\rnodes_version\x18\x04 \x01(\x04R\fnodesVersion\x12#\n" +
 	"\rcalls_ansible\x18\x05 \x01(\bR\fcallsAnsible\x12\x1f\n" +
 	"\vprobe_image\x18\x06 \x01(\tR\n" +
 	"probeImage\x12\x18\n" +
@@ -1324,7 +1422,11 @@ const file_plugins_api_v1_plugin_proto_rawDesc = "" +
 	"\n" +
 	"target_dir\x18\t \x01(\tR\ttargetDir\x124\n" +
 	"\awaivers\x18\n" +
-	" \x03(\v2\x1a.upgraded.plugin.v1.WaiverR\awaivers\"\xb5\x01\n" +
+	" \x03(\v2\x1a.upgraded.plugin.v1.WaiverR\awaivers\"$\n" +
+	"\fNodesRequest\x12\x14\n" +
+	"\x05round\x18\x01 \x01(\x04R\x05round\"?\n" +
+	"\rNodesResponse\x12.\n" +
+	"\x05nodes\x18\x01 \x03(\v2\x18.upgraded.plugin.v1.NodeR\x05nodes\"\xd3\x01\n" +
 	"\x04Node\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04host\x18\x02 \x01(\tR\x04host\x12#\n" +
@@ -1332,7 +1434,8 @@ const file_plugins_api_v1_plugin_proto_rawDesc = "" +
 	"\x04etcd\x18\x04 \x01(\bR\x04etcd\x12\x18\n" +
 	"\aversion\x18\x05 \x01(\tR\aversion\x12\x1a\n" +
 	"\bexcluded\x18\x06 \x01(\bR\bexcluded\x12\x16\n" +
-	"\x06python\x18\a \x01(\tR\x06python\"8\n" +
+	"\x06python\x18\a \x01(\tR\x06python\x12\x1c\n" +
+	"\tundrained\x18\b \x01(\bR\tundrained\"8\n" +
 	"\x06Waiver\x12\x14\n" +
 	"\x05check\x18\x01 \x01(\tR\x05check\x12\x18\n" +
 	"\asubject\x18\x02 \x01(\tR\asubject\"m\n" +
@@ -1386,8 +1489,9 @@ const file_plugins_api_v1_plugin_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\fR\x05value2\xa6\x01\n" +
 	"\x06Plugin\x12U\n" +
 	"\bDescribe\x12#.upgraded.plugin.v1.DescribeRequest\x1a$.upgraded.plugin.v1.DescribeResponse\x12E\n" +
-	"\x03Run\x12\x1e.upgraded.plugin.v1.RunRequest\x1a\x1a.upgraded.plugin.v1.Result(\x010\x012\xb3\x02\n" +
+	"\x03Run\x12\x1e.upgraded.plugin.v1.RunRequest\x1a\x1a.upgraded.plugin.v1.Result(\x010\x012\x81\x03\n" +
 	"\x06Daemon\x12L\n" +
+	"\x05Nodes\x12 .upgraded.plugin.v1.NodesRequest\x1a!.upgraded.plugin.v1.NodesResponse\x12L\n" +
 	"\x05Facts\x12 .upgraded.plugin.v1.FactsRequest\x1a!.upgraded.plugin.v1.FactsResponse\x12I\n" +
 	"\x04Exec\x12\x1f.upgraded.plugin.v1.ExecRequest\x1a .upgraded.plugin.v1.ExecResponse\x12F\n" +
 	"\x03Ask\x12\x1e.upgraded.plugin.v1.AskRequest\x1a\x1f.upgraded.plugin.v1.AskResponse\x12H\n" +
@@ -1405,7 +1509,7 @@ func file_plugins_api_v1_plugin_proto_rawDescGZIP() []byte {
 	return file_plugins_api_v1_plugin_proto_rawDescData
 }
 
-var file_plugins_api_v1_plugin_proto_msgTypes = make([]protoimpl.MessageInfo, 19)
+var file_plugins_api_v1_plugin_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_plugins_api_v1_plugin_proto_goTypes = []any{
 	(*DescribeRequest)(nil),     // 0: upgraded.plugin.v1.DescribeRequest
 	(*DescribeResponse)(nil),    // 1: upgraded.plugin.v1.DescribeResponse
@@ -1413,45 +1517,49 @@ var file_plugins_api_v1_plugin_proto_goTypes = []any{
 	(*RunRequest)(nil),          // 3: upgraded.plugin.v1.RunRequest
 	(*Call)(nil),                // 4: upgraded.plugin.v1.Call
 	(*Upgrade)(nil),             // 5: upgraded.plugin.v1.Upgrade
-	(*Node)(nil),                // 6: upgraded.plugin.v1.Node
-	(*Waiver)(nil),              // 7: upgraded.plugin.v1.Waiver
-	(*Result)(nil),              // 8: upgraded.plugin.v1.Result
-	(*Finding)(nil),             // 9: upgraded.plugin.v1.Finding
-	(*FactsRequest)(nil),        // 10: upgraded.plugin.v1.FactsRequest
-	(*FactsResponse)(nil),       // 11: upgraded.plugin.v1.FactsResponse
-	(*ExecRequest)(nil),         // 12: upgraded.plugin.v1.ExecRequest
-	(*ExecResponse)(nil),        // 13: upgraded.plugin.v1.ExecResponse
-	(*AskRequest)(nil),          // 14: upgraded.plugin.v1.AskRequest
-	(*AskResponse)(nil),         // 15: upgraded.plugin.v1.AskResponse
-	(*APIRequest)(nil),          // 16: upgraded.plugin.v1.APIRequest
-	(*APIResponse)(nil),         // 17: upgraded.plugin.v1.APIResponse
-	(*Header)(nil),              // 18: upgraded.plugin.v1.Header
-	(*durationpb.Duration)(nil), // 19: google.protobuf.Duration
+	(*NodesRequest)(nil),        // 6: upgraded.plugin.v1.NodesRequest
+	(*NodesResponse)(nil),       // 7: upgraded.plugin.v1.NodesResponse
+	(*Node)(nil),                // 8: upgraded.plugin.v1.Node
+	(*Waiver)(nil),              // 9: upgraded.plugin.v1.Waiver
+	(*Result)(nil),              // 10: upgraded.plugin.v1.Result
+	(*Finding)(nil),             // 11: upgraded.plugin.v1.Finding
+	(*FactsRequest)(nil),        // 12: upgraded.plugin.v1.FactsRequest
+	(*FactsResponse)(nil),       // 13: upgraded.plugin.v1.FactsResponse
+	(*ExecRequest)(nil),         // 14: upgraded.plugin.v1.ExecRequest
+	(*ExecResponse)(nil),        // 15: upgraded.plugin.v1.ExecResponse
+	(*AskRequest)(nil),          // 16: upgraded.plugin.v1.AskRequest
+	(*AskResponse)(nil),         // 17: upgraded.plugin.v1.AskResponse
+	(*APIRequest)(nil),          // 18: upgraded.plugin.v1.APIRequest
+	(*APIResponse)(nil),         // 19: upgraded.plugin.v1.APIResponse
+	(*Header)(nil),              // 20: upgraded.plugin.v1.Header
+	(*durationpb.Duration)(nil), // 21: google.protobuf.Duration
 }
 var file_plugins_api_v1_plugin_proto_depIdxs = []int32{
 	2,  // 0: upgraded.plugin.v1.DescribeResponse.checks:type_name -> upgraded.plugin.v1.Description
-	19, // 1: upgraded.plugin.v1.Description.timeout:type_name -> google.protobuf.Duration
+	21, // 1: upgraded.plugin.v1.Description.timeout:type_name -> google.protobuf.Duration
 	5,  // 2: upgraded.plugin.v1.RunRequest.upgrade:type_name -> upgraded.plugin.v1.Upgrade
 	4,  // 3: upgraded.plugin.v1.RunRequest.calls:type_name -> upgraded.plugin.v1.Call
-	19, // 4: upgraded.plugin.v1.Call.timeout:type_name -> google.protobuf.Duration
-	6,  // 5: upgraded.plugin.v1.Upgrade.nodes:type_name -> upgraded.plugin.v1.Node
-	7,  // 6: upgraded.plugin.v1.Upgrade.waivers:type_name -> upgraded.plugin.v1.Waiver
-	9,  // 7: upgraded.plugin.v1.Result.findings:type_name -> upgraded.plugin.v1.Finding
-	18, // 8: upgraded.plugin.v1.APIResponse.headers:type_name -> upgraded.plugin.v1.Header
+	21, // 4: upgraded.plugin.v1.Call.timeout:type_name -> google.protobuf.Duration
+	9,  // 5: upgraded.plugin.v1.Upgrade.waivers:type_name -> upgraded.plugin.v1.Waiver
+	8,  // 6: upgraded.plugin.v1.NodesResponse.nodes:type_name -> upgraded.plugin.v1.Node
+	11, // 7: upgraded.plugin.v1.Result.findings:type_name -> upgraded.plugin.v1.Finding
+	20, // 8: upgraded.plugin.v1.APIResponse.headers:type_name -> upgraded.plugin.v1.Header
 	0,  // 9: upgraded.plugin.v1.Plugin.Describe:input_type -> upgraded.plugin.v1.DescribeRequest
 	3,  // 10: upgraded.plugin.v1.Plugin.Run:input_type -> upgraded.plugin.v1.RunRequest
-	10, // 11: upgraded.plugin.v1.Daemon.Facts:input_type -> upgraded.plugin.v1.FactsRequest
-	12, // 12: upgraded.plugin.v1.Daemon.Exec:input_type -> upgraded.plugin.v1.ExecRequest
-	14, // 13: upgraded.plugin.v1.Daemon.Ask:input_type -> upgraded.plugin.v1.AskRequest
-	16, // 14: upgraded.plugin.v1.Daemon.API:input_type -> upgraded.plugin.v1.APIRequest
-	1,  // 15: upgraded.plugin.v1.Plugin.Describe:output_type -> upgraded.plugin.v1.DescribeResponse
-	8,  // 16: upgraded.plugin.v1.Plugin.Run:output_type -> upgraded.plugin.v1.Result
-	11, // 17: upgraded.plugin.v1.Daemon.Facts:output_type -> upgraded.plugin.v1.FactsResponse
-	13, // 18: upgraded.plugin.v1.Daemon.Exec:output_type -> upgraded.plugin.v1.ExecResponse
-	15, // 19: upgraded.plugin.v1.Daemon.Ask:output_type -> upgraded.plugin.v1.AskResponse
-	17, // 20: upgraded.plugin.v1.Daemon.API:output_type -> upgraded.plugin.v1.APIResponse
-	15, // [15:21] is the sub-list for method output_type
-	9,  // [9:15] is the sub-list for method input_type
+	6,  // 11: upgraded.plugin.v1.Daemon.Nodes:input_type -> upgraded.plugin.v1.NodesRequest
+	12, // 12: upgraded.plugin.v1.Daemon.Facts:input_type -> upgraded.plugin.v1.FactsRequest
+	14, // 13: upgraded.plugin.v1.Daemon.Exec:input_type -> upgraded.plugin.v1.ExecRequest
+	16, // 14: upgraded.plugin.v1.Daemon.Ask:input_type -> upgraded.plugin.v1.AskRequest
+	18, // 15: upgraded.plugin.v1.Daemon.API:input_type -> upgraded.plugin.v1.APIRequest
+	1,  // 16: upgraded.plugin.v1.Plugin.Describe:output_type -> upgraded.plugin.v1.DescribeResponse
+	10, // 17: upgraded.plugin.v1.Plugin.Run:output_type -> upgraded.plugin.v1.Result
+	7,  // 18: upgraded.plugin.v1.Daemon.Nodes:output_type -> upgraded.plugin.v1.NodesResponse
+	13, // 19: upgraded.plugin.v1.Daemon.Facts:output_type -> upgraded.plugin.v1.FactsResponse
+	15, // 20: upgraded.plugin.v1.Daemon.Exec:output_type -> upgraded.plugin.v1.ExecResponse
+	17, // 21: upgraded.plugin.v1.Daemon.Ask:output_type -> upgraded.plugin.v1.AskResponse
+	19, // 22: upgraded.plugin.v1.Daemon.API:output_type -> upgraded.plugin.v1.APIResponse
+	16, // [16:23] is the sub-list for method output_type
+	9,  // [9:16] is the sub-list for method input_type
 	9,  // [9:9] is the sub-list for extension type_name
 	9,  // [9:9] is the sub-list for extension extendee
 	0,  // [0:9] is the sub-list for field type_name
@@ -1468,7 +1576,7 @@ func file_plugins_api_v1_plugin_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_plugins_api_v1_plugin_proto_rawDesc), len(file_plugins_api_v1_plugin_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   19,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

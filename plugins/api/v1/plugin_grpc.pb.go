@@ -169,6 +169,7 @@ var Plugin_ServiceDesc = grpc.ServiceDesc{
 }
 
 const (
+	Daemon_Nodes_FullMethodName = "/upgraded.plugin.v1.Daemon/Nodes"
 	Daemon_Facts_FullMethodName = "/upgraded.plugin.v1.Daemon/Facts"
 	Daemon_Exec_FullMethodName  = "/upgraded.plugin.v1.Daemon/Exec"
 	Daemon_Ask_FullMethodName   = "/upgraded.plugin.v1.Daemon/Ask"
@@ -181,6 +182,8 @@ const (
 //
 // Daemon is served by upgraded, through go-plugin's broker. It answers only for a round that is open.
 type DaemonClient interface {
+	// Nodes lists the nodes of the run. Ask only when a round has another nodes_version than the last.
+	Nodes(ctx context.Context, in *NodesRequest, opts ...grpc.CallOption) (*NodesResponse, error)
 	Facts(ctx context.Context, in *FactsRequest, opts ...grpc.CallOption) (*FactsResponse, error)
 	Exec(ctx context.Context, in *ExecRequest, opts ...grpc.CallOption) (*ExecResponse, error)
 	Ask(ctx context.Context, in *AskRequest, opts ...grpc.CallOption) (*AskResponse, error)
@@ -194,6 +197,16 @@ type daemonClient struct {
 
 func NewDaemonClient(cc grpc.ClientConnInterface) DaemonClient {
 	return &daemonClient{cc}
+}
+
+func (c *daemonClient) Nodes(ctx context.Context, in *NodesRequest, opts ...grpc.CallOption) (*NodesResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(NodesResponse)
+	err := c.cc.Invoke(ctx, Daemon_Nodes_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
 }
 
 func (c *daemonClient) Facts(ctx context.Context, in *FactsRequest, opts ...grpc.CallOption) (*FactsResponse, error) {
@@ -251,6 +264,8 @@ type Daemon_APIClient = grpc.ServerStreamingClient[APIResponse]
 //
 // Daemon is served by upgraded, through go-plugin's broker. It answers only for a round that is open.
 type DaemonServer interface {
+	// Nodes lists the nodes of the run. Ask only when a round has another nodes_version than the last.
+	Nodes(context.Context, *NodesRequest) (*NodesResponse, error)
 	Facts(context.Context, *FactsRequest) (*FactsResponse, error)
 	Exec(context.Context, *ExecRequest) (*ExecResponse, error)
 	Ask(context.Context, *AskRequest) (*AskResponse, error)
@@ -266,6 +281,9 @@ type DaemonServer interface {
 // pointer dereference when methods are called.
 type UnimplementedDaemonServer struct{}
 
+func (UnimplementedDaemonServer) Nodes(context.Context, *NodesRequest) (*NodesResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Nodes not implemented")
+}
 func (UnimplementedDaemonServer) Facts(context.Context, *FactsRequest) (*FactsResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Facts not implemented")
 }
@@ -297,6 +315,24 @@ func RegisterDaemonServer(s grpc.ServiceRegistrar, srv DaemonServer) {
 		t.testEmbeddedByValue()
 	}
 	s.RegisterService(&Daemon_ServiceDesc, srv)
+}
+
+func _Daemon_Nodes_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(NodesRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DaemonServer).Nodes(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Daemon_Nodes_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DaemonServer).Nodes(ctx, req.(*NodesRequest))
+	}
+	return interceptor(ctx, in, info, handler)
 }
 
 func _Daemon_Facts_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
@@ -371,6 +407,10 @@ var Daemon_ServiceDesc = grpc.ServiceDesc{
 	ServiceName: "upgraded.plugin.v1.Daemon",
 	HandlerType: (*DaemonServer)(nil),
 	Methods: []grpc.MethodDesc{
+		{
+			MethodName: "Nodes",
+			Handler:    _Daemon_Nodes_Handler,
+		},
 		{
 			MethodName: "Facts",
 			Handler:    _Daemon_Facts_Handler,

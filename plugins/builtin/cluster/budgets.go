@@ -7,13 +7,11 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/upgraded/upgraded/internal/kube"
 	"github.com/upgraded/upgraded/plugins"
 	api "github.com/upgraded/upgraded/plugins/kube"
 )
@@ -25,7 +23,7 @@ const settling = 2 * time.Minute
 type budget struct {
 	*policyv1.PodDisruptionBudget
 	// selected are all its live pods, and guarded those whose eviction it decides.
-	selected, guarded []*corev1.Pod
+	selected, guarded []*podSummary
 	// replicated says that it guards a database instance that has others beside it.
 	replicated bool
 }
@@ -45,10 +43,10 @@ func loadBudgets(ctx context.Context, env *plugins.Env) ([]budget, error) {
 		if len(all) == 0 || err != nil {
 			return nil, err
 		}
-		pods, err := api.Pods(ctx, env)
-		index, instances := labelIndex[*corev1.Pod]{}, map[string]int{}
-		for i := range pods {
-			if pod := &pods[i]; !kube.Finished(pod) && pod.DeletionTimestamp == nil {
+		pods, err := allPods(ctx, env)
+		index, instances := labelIndex[*podSummary]{}, map[string]int{}
+		for _, pod := range pods {
+			if pod.live() {
 				index.add(pod)
 				instances[databaseOf(pod)]++
 			}
@@ -62,7 +60,7 @@ func loadBudgets(ctx context.Context, env *plugins.Env) ([]budget, error) {
 				b.selected = index.matching(b.Namespace, selector)
 			}
 			for _, pod := range b.selected {
-				if drained.Has(pod.Spec.NodeName) && kube.Moves(pod) && (beta || pod.Status.Phase != corev1.PodPending) {
+				if drained.Has(pod.node) && pod.moves && (beta || !pod.pending) {
 					b.guarded = append(b.guarded, pod)
 				}
 			}
@@ -101,7 +99,7 @@ func checkBudgets(ctx context.Context, env *plugins.Env) ([]plugins.Finding, err
 }
 
 func overlaps(budgets []budget) []plugins.Finding {
-	over := map[*corev1.Pod][]string{}
+	over := map[*podSummary][]string{}
 	for _, b := range budgets {
 		for _, pod := range b.guarded {
 			over[pod] = append(over[pod], nameOf(b))
@@ -110,7 +108,7 @@ func overlaps(budgets []budget) []plugins.Finding {
 	var findings []plugins.Finding
 	for _, b := range budgets {
 		// Each set of budgets is reported once, under the first of them.
-		shared := slices.DeleteFunc(slices.Clone(b.guarded), func(pod *corev1.Pod) bool { return len(over[pod]) < 2 || over[pod][0] != nameOf(b) })
+		shared := slices.DeleteFunc(slices.Clone(b.guarded), func(pod *podSummary) bool { return len(over[pod]) < 2 || over[pod][0] != nameOf(b) })
 		var others []string
 		for _, pod := range shared {
 			others = append(others, over[pod][1:]...)
@@ -133,7 +131,7 @@ func closed(b budget) []plugins.Finding {
 	if len(held) == 0 {
 		return nil
 	}
-	status, holds := b.Status, fmt.Sprintf("it holds %s, of %s", somePods(held), kube.Workload(held[0]))
+	status, holds := b.Status, fmt.Sprintf("it holds %s, of %s", somePods(held), held[0].workload)
 	var f plugins.Finding
 	switch {
 	case status.ExpectedPods == 0 || syncFailed(b):
@@ -149,12 +147,12 @@ func closed(b budget) []plugins.Finding {
 }
 
 // letsGo follows the eviction API's decision for one pod.
-func (b budget) letsGo(pod *corev1.Pod) bool {
+func (b budget) letsGo(pod *podSummary) bool {
 	if b.Status.DisruptionsAllowed > 0 {
 		return true
 	}
 	policy := b.Spec.UnhealthyPodEvictionPolicy
-	return !kube.PodReady(pod) && (policy != nil && *policy == policyv1.AlwaysAllow ||
+	return !pod.ready && (policy != nil && *policy == policyv1.AlwaysAllow ||
 		b.Status.CurrentHealthy >= b.Status.DesiredHealthy && b.Status.DesiredHealthy > 0)
 }
 
@@ -168,16 +166,12 @@ func spent(b budget, holds string) plugins.Finding {
 	since := time.Now()
 	var unready []string
 	for _, pod := range b.selected {
-		if kube.PodReady(pod) {
+		if pod.ready {
 			continue
 		}
-		unready = append(unready, pod.Name)
-		changed := podCondition(pod, corev1.PodReady).LastTransitionTime
-		if changed.IsZero() {
-			changed = pod.CreationTimestamp
-		}
-		if changed.Time.Before(since) {
-			since = changed.Time
+		unready = append(unready, pod.name)
+		if pod.readyChanged.Before(since) {
+			since = pod.readyChanged
 		}
 	}
 	// With pods missing altogether, only the budget knows for how long.

@@ -5,11 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/upgraded/upgraded/internal/kube"
 	"github.com/upgraded/upgraded/plugins"
 	api "github.com/upgraded/upgraded/plugins/kube"
 )
@@ -29,19 +26,19 @@ func checkCapacity(ctx context.Context, env *plugins.Env) ([]plugins.Finding, er
 	if err != nil {
 		return nil, err
 	}
-	byNode, replicas := map[string][]*corev1.Pod{}, map[string]int{}
+	byNode, replicas := map[string][]*podSummary{}, map[string]int{}
 	for _, pod := range evicted {
-		if rescheduled(pod) {
-			byNode[pod.Spec.NodeName] = append(byNode[pod.Spec.NodeName], pod)
+		if pod.rescheduled {
+			byNode[pod.node] = append(byNode[pod.node], pod)
 		}
 	}
-	pods, err := api.Pods(ctx, env)
-	for i := range pods {
-		if kube.PodReady(&pods[i]) {
-			replicas[kube.Workload(&pods[i])]++
+	pods, err := allPods(ctx, env)
+	for _, pod := range pods {
+		if pod.ready {
+			replicas[pod.workload]++
 		}
 	}
-	stranded, homeless := map[string][]*corev1.Pod{}, sets.New[*corev1.Pod]()
+	stranded, homeless := map[string][]*podSummary{}, sets.New[*podSummary]()
 	for node, pods := range byNode {
 		likely, certain := place.stranded(pods)
 		stranded[node] = likely
@@ -59,7 +56,7 @@ func loadPlacement(ctx context.Context, env *plugins.Env) (*placement, error) {
 	if err != nil {
 		return nil, err
 	}
-	pods, err := api.Pods(ctx, env)
+	pods, err := allPods(ctx, env)
 	if err != nil {
 		return nil, err
 	}
@@ -67,25 +64,19 @@ func loadPlacement(ctx context.Context, env *plugins.Env) (*placement, error) {
 	return newPlacement(nodes, pods, volumes), err
 }
 
-// rescheduled reports whether a controller will ask for the same pod again. An operator's pod may belong to its node.
-func rescheduled(pod *corev1.Pod) bool {
-	owner := metav1.GetControllerOfNoCopy(pod)
-	return owner != nil && slices.Contains([]string{"ReplicaSet", "StatefulSet", "ReplicationController", "Job"}, owner.Kind)
-}
-
 // deadlocks finds budgets that will close in mid-drain and stay closed, and returns the pods that it reported.
-func deadlocks(budgets []budget, homeless sets.Set[*corev1.Pod]) ([]plugins.Finding, sets.Set[*corev1.Pod]) {
+func deadlocks(budgets []budget, homeless sets.Set[*podSummary]) ([]plugins.Finding, sets.Set[*podSummary]) {
 	var findings []plugins.Finding
-	reported := sets.New[*corev1.Pod]()
+	reported := sets.New[*podSummary]()
 	for _, b := range budgets {
 		// A budget with no room at all is the budgets check's to report.
 		if !b.current() || b.room() <= 0 || operatorOf(b) != "" {
 			continue
 		}
-		byNode := map[string][]*corev1.Pod{}
+		byNode := map[string][]*podSummary{}
 		for _, pod := range b.guarded {
-			if homeless.Has(pod) && kube.PodReady(pod) {
-				byNode[pod.Spec.NodeName] = append(byNode[pod.Spec.NodeName], pod)
+			if homeless.Has(pod) && pod.ready {
+				byNode[pod.node] = append(byNode[pod.node], pod)
 			}
 		}
 		var stuck []string
@@ -106,11 +97,11 @@ func deadlocks(budgets []budget, homeless sets.Set[*corev1.Pod]) ([]plugins.Find
 
 // outages warns of workloads that lose more than one ready pod, or their only one, while node is out.
 // One member of several waiting for its own node is how such workloads are meant to be upgraded.
-func outages(node string, stranded []*corev1.Pod, replicas map[string]int) []plugins.Finding {
+func outages(node string, stranded []*podSummary, replicas map[string]int) []plugins.Finding {
 	down := map[string]int{}
 	for _, pod := range stranded {
-		if kube.PodReady(pod) {
-			down[kube.Workload(pod)]++
+		if pod.ready {
+			down[pod.workload]++
 		}
 	}
 	var hit []string

@@ -1,16 +1,21 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/upgraded/upgraded/plugins"
@@ -93,10 +98,51 @@ func discover(ctx context.Context, env *plugins.Env) (catalogue, error) {
 	})
 }
 
-// collection is the metadata of every object of one kind.
+// collection is every object of one kind.
 type collection struct {
 	apiResource
-	objects []metav1.PartialObjectMetadata
+	objects []*objectSummary
+}
+
+// objectSummary is what the census keeps of an object's metadata.
+type objectSummary struct {
+	namespace, name string
+	uid             types.UID
+	owners          []metav1.OwnerReference
+	// writers are those that wrote it in another version than the collection's.
+	writers []writer
+}
+
+// writer is a field manager or, with no manager, the manifest last applied.
+type writer struct{ apiVersion, manager string }
+
+func (o *objectSummary) GetNamespace() string { return o.namespace }
+func (o *objectSummary) GetName() string      { return o.name }
+
+func summarizeAll(ctx context.Context, env *plugins.Env, r apiResource) ([]*objectSummary, error) {
+	var objects []*objectSummary
+	last, preferred := &objectSummary{}, r.GroupVersion().String()
+	for object, err := range api.EachMetadata(ctx, env, r.path("")) {
+		if err != nil {
+			return nil, err
+		}
+		next := &objectSummary{namespace: object.Namespace, name: object.Name, uid: object.UID, owners: object.OwnerReferences}
+		if reflect.DeepEqual(next.owners, last.owners) {
+			next.owners = last.owners
+		}
+		var applied metav1.TypeMeta
+		manifest := object.Annotations[corev1.LastAppliedConfigAnnotation]
+		if manifest != "" && json.Unmarshal([]byte(manifest), &applied) == nil && applied.APIVersion != preferred {
+			next.writers = append(next.writers, writer{apiVersion: applied.APIVersion})
+		}
+		for _, entry := range object.ManagedFields {
+			if entry.APIVersion != preferred && !upgradedWithCluster(entry.Manager) {
+				next.writers = append(next.writers, writer{entry.APIVersion, cmp.Or(entry.Manager, "unknown")})
+			}
+		}
+		objects, last = append(objects, next), next
+	}
+	return objects, nil
 }
 
 // census is every object that the garbage collector looks at.
@@ -121,10 +167,10 @@ func takeCensus(ctx context.Context, env *plugins.Env) (census, error) {
 			}
 		}
 		slices.SortFunc(resources, func(a, b apiResource) int { return strings.Compare(a.path(""), b.path("")) })
-		lists, failures := inParallel(resources, func(r apiResource) ([]metav1.PartialObjectMetadata, error) {
+		lists, failures := inParallel(resources, func(r apiResource) ([]*objectSummary, error) {
 			ctx, cancel := limitUnlessBuiltIn(ctx, r.Group, customListLimit)
 			defer cancel()
-			return api.Metadata(ctx, env, r.path(""))
+			return summarizeAll(ctx, env, r)
 		})
 		c := census{catalogue: served}
 		for i, r := range resources {

@@ -1,9 +1,11 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -77,14 +79,10 @@ func honoursDryRun(ctx context.Context, env *plugins.Env) bool {
 // dryRunFor returns a request that the webhook's rules and selectors match, or nil: the creation
 // of a pod or a ConfigMap, or else an empty patch of an object that exists.
 func dryRunFor(ctx context.Context, env *plugins.Env, client rest.Interface, hook webhook) *rest.Request {
-	namespaces, err := api.Metadata(ctx, env, "/api/v1/namespaces")
-	at := slices.IndexFunc(namespaces, func(n metav1.PartialObjectMetadata) bool {
-		return n.DeletionTimestamp == nil && selects(hook.NamespaceSelector, n.Labels)
-	})
-	if err != nil || at < 0 {
+	namespace, meta := aNamespace(ctx, env, hook.NamespaceSelector), metav1.ObjectMeta{GenerateName: "upgraded-probe-"}
+	if namespace == "" {
 		return nil
 	}
-	namespace, meta := namespaces[at].Name, metav1.ObjectMeta{GenerateName: "upgraded-probe-"}
 	if hook.ObjectSelector != nil {
 		meta.Labels = hook.ObjectSelector.MatchLabels
 	}
@@ -110,6 +108,20 @@ func dryRunFor(ctx context.Context, env *plugins.Env, client rest.Interface, hoo
 		}
 	}
 	return nil
+}
+
+// aNamespace names the first live namespace that the selector matches, or returns "".
+func aNamespace(ctx context.Context, env *plugins.Env, selector *metav1.LabelSelector) string {
+	parsed, err := metav1.LabelSelectorAsSelector(cmp.Or(selector, &metav1.LabelSelector{}))
+	if err != nil {
+		return ""
+	}
+	for namespace, err := range api.EachMetadata(ctx, env, "/api/v1/namespaces?labelSelector="+url.QueryEscape(parsed.String())) {
+		if err == nil && namespace.DeletionTimestamp == nil {
+			return namespace.Name
+		}
+	}
+	return ""
 }
 
 // anObject names an object among the first at path that the selector matches, or returns "".

@@ -30,23 +30,29 @@ const (
 
 // helmReleases reads the deployed revision of each release, from either of Helm's stores in the cluster.
 func helmReleases(ctx context.Context, env *plugins.Env, served catalogue, target uint) ([]plugins.Finding, error) {
-	secrets, err := api.List[corev1.Secret](ctx, env, "/api/v1/secrets"+deployedReleases)
-	if err != nil {
-		return nil, err
+	// A failed upgrade can leave two revisions marked as deployed. The one listed last counts.
+	found := map[string][]plugins.Finding{}
+	judge := func(store hasLabels, release []byte) {
+		subject := "helm/" + store.GetNamespace() + "/" + store.GetLabels()["name"]
+		found[subject] = judgeRelease(subject, release, served, target)
 	}
-	configMaps, err := api.List[corev1.ConfigMap](ctx, env, "/api/v1/configmaps"+deployedReleases)
-	releases := map[string][]byte{}
-	for _, secret := range secrets {
-		releases[secret.Namespace+"/"+secret.Labels["name"]] = secret.Data["release"]
+	for secret, err := range api.Each[corev1.Secret](ctx, env, "/api/v1/secrets"+deployedReleases) {
+		if err != nil {
+			return nil, err
+		}
+		judge(secret, secret.Data["release"])
 	}
-	for _, configMap := range configMaps {
-		releases[configMap.Namespace+"/"+configMap.Labels["name"]] = []byte(configMap.Data["release"])
+	for configMap, err := range api.Each[corev1.ConfigMap](ctx, env, "/api/v1/configmaps"+deployedReleases) {
+		if err != nil {
+			return nil, err
+		}
+		judge(configMap, []byte(configMap.Data["release"]))
 	}
 	var findings []plugins.Finding
-	for _, name := range sortedKeys(releases) {
-		findings = append(findings, judgeRelease("helm/"+name, releases[name], served, target)...)
+	for _, subject := range sortedKeys(found) {
+		findings = append(findings, found[subject]...)
 	}
-	return findings, err
+	return findings, nil
 }
 
 func judgeRelease(subject string, stored []byte, served catalogue, target uint) []plugins.Finding {

@@ -3,13 +3,17 @@ package cluster
 import (
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
 )
 
 // labelIndex finds objects by label, so that many selectors over many objects do not cost their product.
-type labelIndex[T metav1.Object] map[labelKey][]T
+type labelIndex[T hasLabels] map[labelKey][]T
+
+type hasLabels interface {
+	GetNamespace() string
+	GetLabels() map[string]string
+}
 
 // labelKey with only a namespace stands for all of that namespace.
 type labelKey struct{ namespace, key, value string }

@@ -4,9 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	corev1 "k8s.io/api/core/v1"
-
-	"github.com/upgraded/upgraded/internal/kube"
 	"github.com/upgraded/upgraded/plugins"
 	"github.com/upgraded/upgraded/plugins/finding"
 )
@@ -22,9 +19,9 @@ func checkEmptyDir(ctx context.Context, env *plugins.Env) ([]plugins.Finding, er
 // losses asks for the consents that the drain will look for.
 func losses(ctx context.Context, env *plugins.Env, check, message, remedy string) ([]plugins.Finding, error) {
 	pods, err := evictedPods(ctx, env)
-	bySubject := map[string][]*corev1.Pod{}
+	bySubject := map[string][]*podSummary{}
 	for _, pod := range pods {
-		for _, loss := range kube.Losses(pod) {
+		for _, loss := range pod.losses {
 			if loss.Check == check {
 				bySubject[loss.Subject] = append(bySubject[loss.Subject], pod)
 			}

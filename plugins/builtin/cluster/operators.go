@@ -19,7 +19,7 @@ const (
 // or opens the budget once the node is cordoned. For any other budget it returns "".
 func operatorOf(b budget) string {
 	switch {
-	case b.guarded[0].Labels["longhorn.io/component"] == "instance-manager":
+	case b.guarded[0].labels["longhorn.io/component"] == "instance-manager":
 		return longhorn
 	case strings.HasPrefix(b.Name, "rook-ceph-osd"):
 		return rook
@@ -33,7 +33,7 @@ func operatorOf(b budget) string {
 }
 
 // databaseOf names the PostgreSQL cluster that CloudNativePG or Zalando's operator runs the pod for, or returns "".
-func databaseOf(pod metav1.Object) string {
+func databaseOf(pod hasLabels) string {
 	labels := pod.GetLabels()
 	if name := labels["cnpg.io/cluster"]; name != "" && labels["cnpg.io/instanceName"] != "" {
 		return pod.GetNamespace() + "/" + name

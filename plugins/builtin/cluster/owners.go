@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -33,8 +32,8 @@ func checkOwners(ctx context.Context, env *plugins.Env) ([]plugins.Finding, erro
 	o := ownership{all.catalogue, map[types.UID]string{}, sets.New[schema.GroupKind]()}
 	for _, c := range all.collections {
 		o.listed.Insert(c.GroupKind())
-		for i := range c.objects {
-			o.namespaces[c.objects[i].UID] = c.objects[i].Namespace
+		for _, object := range c.objects {
+			o.namespaces[object.uid] = object.namespace
 		}
 	}
 	findings := slices.Clone(all.unread)
@@ -44,9 +43,9 @@ func checkOwners(ctx context.Context, env *plugins.Env) ([]plugins.Finding, erro
 	// Old servers serve one object under two groups.
 	reported := sets.New[types.UID]()
 	for _, c := range all.collections {
-		for i := range c.objects {
-			if f, invalid := o.judge(c.Kind, &c.objects[i]); invalid && !reported.Has(c.objects[i].UID) {
-				reported.Insert(c.objects[i].UID)
+		for _, object := range c.objects {
+			if f, invalid := o.judge(c.Kind, object); invalid && !reported.Has(object.uid) {
+				reported.Insert(object.uid)
 				findings = append(findings, f)
 			}
 		}
@@ -68,17 +67,17 @@ func checkOwners(ctx context.Context, env *plugins.Env) ([]plugins.Finding, erro
 
 // judge applies the garbage collector's rules since Kubernetes 1.20. Before that it
 // broke the same references unpredictably, whenever the controller manager restarted.
-func (o ownership) judge(kind string, object metav1.Object) (plugins.Finding, bool) {
+func (o ownership) judge(kind string, object *objectSummary) (plugins.Finding, bool) {
 	var invalid []string
 	kept := false
-	for _, owner := range object.GetOwnerReferences() {
+	for _, owner := range object.owners {
 		ownerKind := schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind).GroupKind()
 		namespace, exists := o.namespaces[owner.UID]
 		versions := o.served[ownerKind]
 		switch {
-		case object.GetNamespace() == "" && len(versions) > 0 && versions[0].namespaced:
+		case object.namespace == "" && len(versions) > 0 && versions[0].namespaced:
 			invalid = append(invalid, owner.Kind+" "+strings.TrimPrefix(namespace+"/"+owner.Name, "/"))
-		case exists && namespace != "" && namespace != object.GetNamespace():
+		case exists && namespace != "" && namespace != object.namespace:
 			invalid = append(invalid, owner.Kind+" "+namespace+"/"+owner.Name)
 		case exists || !o.listed.Has(ownerKind):
 			kept = true
@@ -87,9 +86,9 @@ func (o ownership) judge(kind string, object metav1.Object) (plugins.Finding, bo
 	if len(invalid) == 0 {
 		return plugins.Finding{}, false
 	}
-	subject := objectSubject(kind, object.GetNamespace(), object.GetName())
+	subject := objectSubject(kind, object.namespace, object.name)
 	switch {
-	case object.GetNamespace() == "":
+	case object.namespace == "":
 		return plugins.Warn(subject, fmt.Sprintf("it is cluster-scoped and its owner %s is namespaced, so the garbage collector will never collect it", some(invalid)), fixOwner), true
 	case kept:
 		return plugins.Warn(subject, fmt.Sprintf("its owner %s is in another namespace, so the garbage collector will drop that reference; another owner keeps the object", some(invalid)), fixOwner), true

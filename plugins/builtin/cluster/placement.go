@@ -7,12 +7,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
-	resourcehelper "k8s.io/component-helpers/resource"
 	schedulinghelper "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 	"k8s.io/klog/v2"
-
-	"github.com/upgraded/upgraded/internal/kube"
 )
 
 // enoughHomes ends the search for nodes that could take a pod. With so many, capacity is not in question.
@@ -51,7 +48,7 @@ type shape struct {
 	Alone bool
 }
 
-func newPlacement(nodes []corev1.Node, pods []corev1.Pod, volumes volumesByClaim) *placement {
+func newPlacement(nodes []corev1.Node, pods []*podSummary, volumes volumesByClaim) *placement {
 	// Column 0 is for resources that no node offers.
 	p := &placement{labelIndex[*home]{}, volumes, map[corev1.ResourceName]int{"": 0}, map[string][]*home{}}
 	for i := range nodes {
@@ -73,11 +70,11 @@ func newPlacement(nodes []corev1.Node, pods []corev1.Pod, volumes volumesByClaim
 		h.drained, byName[h.Name] = slices.Clone(h.free), h
 		p.nodes.add(h)
 	}
-	for i := range pods {
-		if h := byName[pods[i].Spec.NodeName]; h != nil && !kube.Finished(&pods[i]) && pods[i].DeletionTimestamp == nil {
-			requests := p.requests(&pods[i])
+	for _, pod := range pods {
+		if h := byName[pod.node]; h != nil && pod.live() {
+			requests := p.requests(pod)
 			take(h.free, requests)
-			if !kube.Moves(&pods[i]) {
+			if !pod.moves {
 				take(h.drained, requests)
 			}
 		}
@@ -87,7 +84,7 @@ func newPlacement(nodes []corev1.Node, pods []corev1.Pod, volumes volumesByClaim
 
 // stranded returns those of one node's pods that find no place on the others. It is certain
 // of a pod that no other node could take even after a drain of its own.
-func (p *placement) stranded(pods []*corev1.Pod) (likely, certain []*corev1.Pod) {
+func (p *placement) stranded(pods []*podSummary) (likely, certain []*podSummary) {
 	left := map[*home][]int64{}
 pods:
 	for _, pod := range pods {
@@ -96,7 +93,7 @@ pods:
 		if len(homes) == enoughHomes {
 			continue
 		}
-		elsewhere := func(h *home) bool { return h.Name != pod.Spec.NodeName }
+		elsewhere := func(h *home) bool { return h.Name != pod.node }
 		for _, h := range homes {
 			if left[h] == nil {
 				left[h] = slices.Clone(h.free)
@@ -109,7 +106,7 @@ pods:
 		likely = append(likely, pod)
 		s.Alone = true
 		// A pod with priority can make room by preempting others.
-		if schedulinghelper.PodPriority(pod) > 0 {
+		if pod.priority > 0 {
 			s.Requests = nil
 		}
 		if !slices.ContainsFunc(p.homesFor(s), elsewhere) {
@@ -119,29 +116,23 @@ pods:
 	return likely, certain
 }
 
-func (p *placement) shapeOf(pod *corev1.Pod) shape {
-	s := shape{Requests: p.requests(pod), Labels: pod.Spec.NodeSelector, Tolerations: pod.Spec.Tolerations}
-	if a := pod.Spec.Affinity; a != nil && a.NodeAffinity != nil && a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution != nil {
-		s.Required = append(s.Required, a.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution)
+func (p *placement) shapeOf(pod *podSummary) shape {
+	s := shape{Requests: p.requests(pod), Labels: pod.nodeSelector, Tolerations: pod.tolerations}
+	if pod.required != nil {
+		s.Required = append(s.Required, pod.required)
 	}
-	for _, volume := range p.volumes.of(pod) {
-		// An ephemeral volume is made anew wherever the pod goes.
-		kept := slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
-			return v.PersistentVolumeClaim != nil && v.PersistentVolumeClaim.ClaimName == volume.Spec.ClaimRef.Name
-		})
-		if a := volume.Spec.NodeAffinity; kept && a != nil && a.Required != nil {
-			s.Required = append(s.Required, a.Required)
+	for _, claim := range pod.claims {
+		if volume := p.volumes.of(pod, claim); volume != nil && volume.required != nil && !claim.ephemeral {
+			s.Required = append(s.Required, volume.required)
 		}
 	}
 	return s
 }
 
-func (p *placement) requests(pod *corev1.Pod) []amount {
+func (p *placement) requests(pod *podSummary) []amount {
 	amounts := []amount{{p.columns[corev1.ResourcePods], 1000}}
-	for name, quantity := range resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}) {
-		if !quantity.IsZero() {
-			amounts = append(amounts, amount{p.columns[name], quantity.MilliValue()})
-		}
+	for name, milli := range pod.requests {
+		amounts = append(amounts, amount{p.columns[name], milli})
 	}
 	slices.SortFunc(amounts, func(a, b amount) int { return a.Column - b.Column })
 	return amounts

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
 	"slices"
 	"strings"
@@ -18,6 +19,9 @@ import (
 	api "github.com/upgraded/upgraded/plugins/kube"
 )
 
+// podsSampled is more than one node holds, so that a single broken node cannot pass for the rule.
+const podsSampled = 500
+
 const repairCNI = "compare /etc/cni/net.d, the CNI binaries and the network plugin's pod on this node with those of a healthy one"
 
 func checkPodNetwork(ctx context.Context, env *plugins.Env) ([]plugins.Finding, error) {
@@ -25,16 +29,16 @@ func checkPodNetwork(ctx context.Context, env *plugins.Env) ([]plugins.Finding, 
 		if env.Waivers.Cover("pod-network", env.Node) {
 			return []plugins.Finding{plugins.Info(env.Node, "not probed: waived")}, nil
 		}
-		return probeNetwork(ctx, env, env.InScope(), nil)
+		return probeNetwork(ctx, env, env.InScope(), nil, nil)
 	}
 	nodes, err := api.Nodes(ctx, env)
 	if err != nil {
 		return nil, err
 	}
 	// The nodes check reports those that could not start a pod on any network.
-	unfit := map[string]bool{}
+	unfit, listed := map[string]bool{}, map[string]*corev1.Node{}
 	for i := range nodes {
-		unfit[nodes[i].Name] = !nodeReady(&nodes[i])
+		unfit[nodes[i].Name], listed[nodes[i].Name] = !nodeReady(&nodes[i]), &nodes[i]
 	}
 	var onHosts []plugins.Finding
 	var surveying sync.WaitGroup
@@ -44,7 +48,7 @@ func checkPodNetwork(ctx context.Context, env *plugins.Env) ([]plugins.Finding, 
 			return cniFaults(node.Name, host.CNI), err
 		})
 	})
-	probed, probeErr := probeNetwork(ctx, env, slices.DeleteFunc(env.InScope(), func(n plugins.Node) bool { return unfit[n.Name] }), unfit)
+	probed, probeErr := probeNetwork(ctx, env, slices.DeleteFunc(env.InScope(), func(n plugins.Node) bool { return unfit[n.Name] }), unfit, listed)
 	running, err := runningAddresses(ctx, env, unfit)
 	surveying.Wait()
 	return slices.Concat(onHosts, running, probed), errors.Join(probeErr, err)
@@ -87,19 +91,17 @@ func addressesOf(pod *corev1.Pod) []string {
 
 // runningAddresses judges the pods that are there already. What a NotReady node last reported is not to be trusted.
 func runningAddresses(ctx context.Context, env *plugins.Env, notReady map[string]bool) ([]plugins.Finding, error) {
-	pods, err := api.Pods(ctx, env)
+	index, err := podsByAddress(ctx, env)
 	if err != nil {
 		return nil, err
 	}
-	holders, strays := map[string][]*corev1.Pod{}, map[string][]string{}
-	for i := range pods {
-		if pod := &pods[i]; !notReady[pod.Spec.NodeName] && !probe.Is(pod) {
-			for _, address := range addressesOf(pod) {
-				holders[address] = append(holders[address], pod)
-			}
+	allowed, err := followedRanges(ctx, env)
+	holders, strays := map[string][]*podSummary{}, map[string][]string{}
+	for address, pods := range index {
+		if len(pods) > 1 || allowed.excludes(address) {
+			holders[address] = slices.DeleteFunc(slices.Clone(pods), func(pod *podSummary) bool { return notReady[pod.node] })
 		}
 	}
-	allowed, err := followedRanges(ctx, env)
 	var findings []plugins.Finding
 	for _, address := range sortedKeys(holders) {
 		if len(holders[address]) > 1 {
@@ -108,7 +110,7 @@ func runningAddresses(ctx context.Context, env *plugins.Env, notReady map[string
 		}
 		if allowed.excludes(address) {
 			for _, pod := range holders[address] {
-				strays[pod.Spec.NodeName] = append(strays[pod.Spec.NodeName], nameOf(pod)+" has "+address)
+				strays[pod.node] = append(strays[pod.node], nameOf(pod)+" has "+address)
 			}
 		}
 	}
@@ -123,29 +125,42 @@ func runningAddresses(ctx context.Context, env *plugins.Env, notReady map[string
 }
 
 // followedRanges returns no ranges where the network plugin follows none of those declared, as Weave and cloud plugins do.
+// A gate asks only the first pods that have an address: preflight has seen to it that all of them agree.
 func followedRanges(ctx context.Context, env *plugins.Env) (ranges, error) {
 	return plugins.Shared(ctx, env, "followed ranges", func(ctx context.Context) (ranges, error) {
 		declared, err := podRanges(ctx, env)
 		if len(declared) == 0 || err != nil {
 			return nil, err
 		}
-		pods, err := api.Pods(ctx, env)
-		addressed := false
-		for i := range pods {
-			if addresses := addressesOf(&pods[i]); len(addresses) > 0 && !probe.Is(&pods[i]) {
-				if addressed = true; slices.ContainsFunc(addresses, declared.holds) {
+		if env.Stage != plugins.Gate {
+			index, err := podsByAddress(ctx, env)
+			if len(index) > 0 && !slices.ContainsFunc(slices.Collect(maps.Keys(index)), declared.holds) {
+				return nil, err
+			}
+			return declared, err
+		}
+		outside := 0
+		for pod, err := range api.EachPod(ctx, env) {
+			if err != nil {
+				return nil, err
+			}
+			if addresses := addressesOf(pod); len(addresses) > 0 && !probe.Is(pod) {
+				if slices.ContainsFunc(addresses, declared.holds) {
 					return declared, nil
+				}
+				if outside++; outside == podsSampled {
+					break
 				}
 			}
 		}
-		if addressed {
-			return nil, err
+		if outside > 0 {
+			return nil, nil
 		}
-		return declared, err
+		return declared, nil
 	})
 }
 
-// wrongAddress says what is wrong with a fresh pod's addresses, or returns "". It reads all pods only when in doubt.
+// wrongAddress says what is wrong with a fresh pod's addresses, or returns "". It reads other pods only when in doubt.
 func wrongAddress(ctx context.Context, env *plugins.Env, pod *corev1.Pod) (string, error) {
 	allowed, err := podRanges(ctx, env)
 	if err == nil && slices.ContainsFunc(addressesOf(pod), allowed.excludes) {
@@ -162,28 +177,41 @@ func wrongAddress(ctx context.Context, env *plugins.Env, pod *corev1.Pod) (strin
 	others, err := holdersOf(ctx, env, pod.Status.PodIP)
 	for _, other := range others {
 		// On its own node, an address is reused before its last holder's status has caught up.
-		if other.Spec.NodeName != pod.Spec.NodeName && len(addressesOf(other)) > 0 && !probe.Is(other) {
-			return fmt.Sprintf("a fresh pod got %s, which %s has too", pod.Status.PodIP, somePods([]*corev1.Pod{other})), nil
+		if other.node != pod.Spec.NodeName {
+			return fmt.Sprintf("a fresh pod got %s, which %s has too", pod.Status.PodIP, somePods([]*podSummary{other})), nil
 		}
 	}
 	return "", err
 }
 
 // holdersOf asks for one address at a gate, and in preflight shares one index among all nodes.
-func holdersOf(ctx context.Context, env *plugins.Env, address string) ([]*corev1.Pod, error) {
-	index, err := plugins.Shared(ctx, env, "pods by address", func(ctx context.Context) (map[string][]*corev1.Pod, error) {
-		load := api.Pods
-		if env.Stage == plugins.Gate {
-			load = func(ctx context.Context, env *plugins.Env) ([]corev1.Pod, error) {
-				return api.List[corev1.Pod](ctx, env, "/api/v1/pods?resourceVersion=0&fieldSelector="+url.QueryEscape("status.podIP="+address))
-			}
+func holdersOf(ctx context.Context, env *plugins.Env, address string) ([]*podSummary, error) {
+	if env.Stage != plugins.Gate {
+		index, err := podsByAddress(ctx, env)
+		return index[address], err
+	}
+	pods, err := api.List[corev1.Pod](ctx, env, "/api/v1/pods?resourceVersion=0&fieldSelector="+url.QueryEscape("status.podIP="+address))
+	var holders []*podSummary
+	for i := range pods {
+		if pod := summarize(&pods[i]); len(pod.addresses) > 0 && !pod.probe {
+			holders = append(holders, pod)
 		}
-		pods, err := load(ctx, env)
-		index := map[string][]*corev1.Pod{}
-		for i := range pods {
-			index[pods[i].Status.PodIP] = append(index[pods[i].Status.PodIP], &pods[i])
+	}
+	return holders, err
+}
+
+// podsByAddress leaves probes out.
+func podsByAddress(ctx context.Context, env *plugins.Env) (map[string][]*podSummary, error) {
+	return plugins.Shared(ctx, env, "pods by address", func(ctx context.Context) (map[string][]*podSummary, error) {
+		pods, err := allPods(ctx, env)
+		index := make(map[string][]*podSummary, len(pods))
+		for _, pod := range pods {
+			for _, address := range pod.addresses {
+				if !pod.probe {
+					index[address] = append(index[address], pod)
+				}
+			}
 		}
 		return index, err
 	})
-	return index[address], err
 }

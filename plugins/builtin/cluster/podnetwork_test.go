@@ -3,6 +3,7 @@ package cluster
 import (
 	"errors"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -78,6 +79,20 @@ func TestPodNetworkGate(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAGateReadsOnlyTheFirstPods(t *testing.T) {
+	c, _ := network{status: map[string]string{"w1": "{podIP: 172.17.0.2}"}}.build(t)
+	c.Handlers["GET /api/v1/pods"] = func(w http.ResponseWriter, r *http.Request) {
+		var page corev1.PodList
+		if r.FormValue("continue") != "" {
+			t.Error("the gate asked for a second page")
+		} else if r.FormValue("fieldSelector") == "" {
+			page.Items, page.Continue = slices.Repeat([]corev1.Pod{*newPod("shop/web-1", "w2", at("172.17.9.9"))}, podsSampled), "more"
+		}
+		answer(page)(w, r)
+	}
+	plugintest.Want(t, c.Run(t, named("pod-network"), plugins.Gate, "w1"))
 }
 
 func TestPodNetworkPreflight(t *testing.T) {

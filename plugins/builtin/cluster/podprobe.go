@@ -52,14 +52,16 @@ type networkProbe struct {
 	env    *plugins.Env
 	client kubernetes.Interface
 	owner  *probe.Owner
+	// listed holds the Nodes in preflight, and none at a gate.
+	listed map[string]*corev1.Node
 	// peers are the nodes that can knock, in order of name.
 	peers []string
 	// taken maps the address of each live probe to its node.
 	taken *sync.Map
 }
 
-func probeNetwork(ctx context.Context, env *plugins.Env, nodes []plugins.Node, unfit map[string]bool) ([]plugins.Finding, error) {
-	p := networkProbe{env: env, client: api.Live(env), taken: new(sync.Map)}
+func probeNetwork(ctx context.Context, env *plugins.Env, nodes []plugins.Node, unfit map[string]bool, listed map[string]*corev1.Node) ([]plugins.Finding, error) {
+	p := networkProbe{env: env, client: api.Live(env), listed: listed, taken: new(sync.Map)}
 	for _, node := range env.Nodes {
 		if !node.Excluded && !unfit[node.Name] {
 			p.peers = append(p.peers, node.Name)
@@ -141,8 +143,12 @@ func (p networkProbe) start(ctx context.Context, node string) (pod *corev1.Pod, 
 	pods := p.client.CoreV1().Pods(probe.Namespace)
 	pod = p.owner.Pod(node, p.env.ProbeImage)
 	if p.env.ProbeImage == "" {
-		object, _ := api.Get[corev1.Node](ctx, p.env, "/api/v1/nodes/"+node)
-		pod.Spec.Containers[0].Image = cmp.Or(listedPauseImage(&object), probe.DefaultImage)
+		object := p.listed[node]
+		if object == nil {
+			fetched, _ := api.Get[corev1.Node](ctx, p.env, "/api/v1/nodes/"+node)
+			object = &fetched
+		}
+		pod.Spec.Containers[0].Image = cmp.Or(listedPauseImage(object), probe.DefaultImage)
 		// The address and the reset come from the pod's sandbox, so it does not matter whether the node has the image.
 		pod.Spec.Containers[0].ImagePullPolicy = corev1.PullNever
 	}

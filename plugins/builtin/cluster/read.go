@@ -12,8 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 	"sigs.k8s.io/yaml"
 
-	"github.com/upgraded/upgraded/internal/kube"
-	"github.com/upgraded/upgraded/internal/probe"
 	"github.com/upgraded/upgraded/plugins"
 	api "github.com/upgraded/upgraded/plugins/kube"
 )
@@ -75,7 +73,7 @@ func span(env *plugins.Env) (from, to *version.Version, err error) {
 func drainedNodes(env *plugins.Env) sets.Set[string] {
 	drained := sets.New[string]()
 	for _, node := range env.Nodes {
-		if !node.Excluded && strings.TrimPrefix(node.Version, "v") != env.To {
+		if !node.Excluded && !node.Undrained && strings.TrimPrefix(node.Version, "v") != env.To {
 			drained.Insert(node.Name)
 		}
 	}
@@ -90,19 +88,6 @@ func controlPlaneNodes(env *plugins.Env) []plugins.Node {
 		}
 	}
 	return nodes
-}
-
-// evictedPods returns the pods that the run's drains will evict.
-func evictedPods(ctx context.Context, env *plugins.Env) ([]*corev1.Pod, error) {
-	pods, err := api.Pods(ctx, env)
-	drained := drainedNodes(env)
-	var evicted []*corev1.Pod
-	for i := range pods {
-		if pod := &pods[i]; drained.Has(pod.Spec.NodeName) && kube.Moves(pod) && pod.DeletionTimestamp == nil && !probe.Is(pod) {
-			evicted = append(evicted, pod)
-		}
-	}
-	return evicted, err
 }
 
 func nodeReady(node *corev1.Node) bool {

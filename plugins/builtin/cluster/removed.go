@@ -4,15 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/version"
@@ -118,7 +115,7 @@ func callers(all census, called map[schema.GroupVersionResource]*calls, target u
 		if !removed || len(c.objects) == 0 {
 			continue
 		}
-		message := fmt.Sprintf("1.%d no longer serves this version, the newest that the cluster has for %d objects, such as %s", r.minor, len(c.objects), nameOf(&c.objects[0]))
+		message := fmt.Sprintf("1.%d no longer serves this version, the newest that the cluster has for %d objects, such as %s", r.minor, len(c.objects), nameOf(c.objects[0]))
 		if strings.Contains(c.Version, "alpha") {
 			findings = append(findings, plugins.Block(resourceSubject(gvr), message, "save and delete them first: objects of an alpha API may not survive an upgrade"))
 		} else {
@@ -145,22 +142,16 @@ func resourceSubject(r schema.GroupVersionResource) string {
 func storedTraces(all census, from, target uint) []plugins.Finding {
 	traces, removedAs := map[string][]string{}, map[string]removal{}
 	for _, c := range all.collections {
-		for i := range c.objects {
-			object := &c.objects[i]
-			note := func(apiVersion, writer string, notBefore uint) {
-				if r, removed := removedBy(target, schema.FromAPIVersionAndKind(apiVersion, c.Kind)); removed && r.minor > notBefore && apiVersion != c.GroupVersion().String() {
-					subject := apiVersion + "/" + c.Kind
-					traces[subject], removedAs[subject] = append(traces[subject], nameOf(object)+" ("+writer+")"), r
+		for _, object := range c.objects {
+			for _, w := range object.writers {
+				how, notBefore := "last applied", uint(0)
+				// An entry outlives its manager, so one in a version that is already gone is only history.
+				if w.manager != "" {
+					how, notBefore = "managed by "+w.manager, from
 				}
-			}
-			var applied metav1.TypeMeta
-			if json.Unmarshal([]byte(object.Annotations[corev1.LastAppliedConfigAnnotation]), &applied) == nil {
-				note(applied.APIVersion, "last applied", 0)
-			}
-			// An entry outlives its manager, so one in a version that is already gone is only history.
-			for _, entry := range object.ManagedFields {
-				if !upgradedWithCluster(entry.Manager) {
-					note(entry.APIVersion, "managed by "+entry.Manager, from)
+				if r, removed := removedBy(target, schema.FromAPIVersionAndKind(w.apiVersion, c.Kind)); removed && r.minor > notBefore {
+					subject := w.apiVersion + "/" + c.Kind
+					traces[subject], removedAs[subject] = append(traces[subject], nameOf(object)+" ("+how+")"), r
 				}
 			}
 		}

@@ -6,9 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/upgraded/upgraded/internal/kube"
 	"github.com/upgraded/upgraded/plugins"
-	api "github.com/upgraded/upgraded/plugins/kube"
 )
 
 // A deletion timestamp is the end of the grace period. A pod that outlives it is late, and then stuck.
@@ -18,23 +16,22 @@ const (
 )
 
 func checkStuckPods(ctx context.Context, env *plugins.Env) ([]plugins.Finding, error) {
-	pods, err := api.Pods(ctx, env)
+	pods, err := allPods(ctx, env)
 	drained := drainedNodes(env)
 	var findings []plugins.Finding
-	for i := range pods {
-		pod := &pods[i]
-		if pod.DeletionTimestamp == nil || !drained.Has(pod.Spec.NodeName) || time.Since(pod.DeletionTimestamp.Time) < lateAfter {
+	for _, pod := range pods {
+		if pod.deleted == nil || !drained.Has(pod.node) || time.Since(pod.deleted.Time) < lateAfter {
 			continue
 		}
-		message := fmt.Sprintf("the pod is still Terminating on %s, %s after its grace period", pod.Spec.NodeName, age(pod.DeletionTimestamp.Time))
-		remedy := fmt.Sprintf("on %s, see `journalctl -u kubelet` and whether `crictl ps` answers", pod.Spec.NodeName)
-		if len(pod.Finalizers) > 0 {
-			message += ", held by finalizer " + strings.Join(pod.Finalizers, ", ")
+		message := fmt.Sprintf("the pod is still Terminating on %s, %s after its grace period", pod.node, age(pod.deleted.Time))
+		remedy := fmt.Sprintf("on %s, see `journalctl -u kubelet` and whether `crictl ps` answers", pod.node)
+		if len(pod.finalizers) > 0 {
+			message += ", held by finalizer " + strings.Join(pod.finalizers, ", ")
 			remedy = "repair the controller that owns the finalizer; if it is gone for good, remove the finalizer from the pod"
 		}
 		// A drain does not wait for a finished pod.
 		report := plugins.Warn
-		if time.Since(pod.DeletionTimestamp.Time) > stuckAfter && !kube.Finished(pod) {
+		if time.Since(pod.deleted.Time) > stuckAfter && !pod.finished {
 			report = plugins.Block
 		}
 		findings = append(findings, report(nameOf(pod), message, remedy))

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -8,9 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/component-helpers/storage/ephemeral"
 
-	"github.com/upgraded/upgraded/internal/kube"
 	"github.com/upgraded/upgraded/plugins"
 	api "github.com/upgraded/upgraded/plugins/kube"
 )
@@ -66,12 +65,12 @@ func volumesInUse(ctx context.Context, env *plugins.Env) (sets.Set[volumeOnNode]
 	if err != nil {
 		return nil, err
 	}
-	pods, err := api.Pods(ctx, env)
+	pods, err := allPods(ctx, env)
 	used := sets.New[volumeOnNode]()
-	for i := range pods {
-		if pod := &pods[i]; !kube.Finished(pod) {
-			for _, volume := range volumes.of(pod) {
-				used.Insert(volumeOnNode{volume.Name, pod.Spec.NodeName})
+	for _, pod := range pods {
+		for _, claim := range pod.claims {
+			if volume := volumes.of(pod, claim); volume != nil && !pod.finished {
+				used.Insert(volumeOnNode{volume.name, pod.node})
 			}
 		}
 	}
@@ -79,32 +78,32 @@ func volumesInUse(ctx context.Context, env *plugins.Env) (sets.Set[volumeOnNode]
 }
 
 // volumesByClaim is keyed by "namespace/name".
-type volumesByClaim map[string]*corev1.PersistentVolume
+type volumesByClaim map[string]*boundVolume
 
-func boundVolumes(ctx context.Context, env *plugins.Env) (volumesByClaim, error) {
-	volumes, err := api.List[corev1.PersistentVolume](ctx, env, "/api/v1/persistentvolumes")
-	bound := volumesByClaim{}
-	for i := range volumes {
-		// A released volume still names its claim, which may have been made anew.
-		if claim := volumes[i].Spec.ClaimRef; claim != nil && volumes[i].Status.Phase == corev1.VolumeBound {
-			bound[claim.Namespace+"/"+claim.Name] = &volumes[i]
-		}
-	}
-	return bound, err
+type boundVolume struct {
+	name string
+	// required is nil for a volume that any node can use.
+	required *corev1.NodeSelector
 }
 
-func (bound volumesByClaim) of(pod *corev1.Pod) []*corev1.PersistentVolume {
-	var volumes []*corev1.PersistentVolume
-	for i := range pod.Spec.Volumes {
-		claim := ""
-		if v := &pod.Spec.Volumes[i]; v.PersistentVolumeClaim != nil {
-			claim = v.PersistentVolumeClaim.ClaimName
-		} else if v.Ephemeral != nil {
-			claim = ephemeral.VolumeClaimName(pod, v)
+func boundVolumes(ctx context.Context, env *plugins.Env) (volumesByClaim, error) {
+	return plugins.Shared(ctx, env, "volumes", func(ctx context.Context) (volumesByClaim, error) {
+		bound := volumesByClaim{}
+		for volume, err := range api.Each[corev1.PersistentVolume](ctx, env, "/api/v1/persistentvolumes") {
+			if err != nil {
+				return nil, err
+			}
+			// A released volume still names its claim, which may have been made anew.
+			if claim := volume.Spec.ClaimRef; claim != nil && volume.Status.Phase == corev1.VolumeBound {
+				affinity := cmp.Or(volume.Spec.NodeAffinity, &corev1.VolumeNodeAffinity{})
+				bound[claim.Namespace+"/"+claim.Name] = &boundVolume{volume.Name, affinity.Required}
+			}
 		}
-		if volume := bound[pod.Namespace+"/"+claim]; volume != nil {
-			volumes = append(volumes, volume)
-		}
-	}
-	return volumes
+		return bound, nil
+	})
+}
+
+// of returns nil for a claim that is not bound.
+func (bound volumesByClaim) of(pod *podSummary, claim claim) *boundVolume {
+	return bound[pod.namespace+"/"+claim.name]
 }

@@ -4,13 +4,16 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/upgraded/upgraded/plugins"
+	api "github.com/upgraded/upgraded/plugins/kube"
 )
 
 // webhook is an admission or a conversion webhook. Mutating ones have every field of the validating kind.
@@ -100,8 +103,24 @@ type definition struct {
 	Status struct{ StoredVersions []string }
 }
 
+const definitionsPath = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+
+// conversionWebhooks reads the definitions, whose schemas run to many megabytes, only when one has changed since the last round.
 func conversionWebhooks(ctx context.Context, env *plugins.Env) ([]webhook, error) {
-	definitions, err := listServed[definition](ctx, env, "/apis/apiextensions.k8s.io/v1/customresourcedefinitions")
+	var versions strings.Builder
+	for d, err := range api.EachMetadata(ctx, env, definitionsPath) {
+		if apierrors.IsNotFound(err) {
+			return nil, nil
+		} else if err != nil {
+			return nil, err
+		}
+		versions.WriteString(string(d.UID) + "@" + d.ResourceVersion + " ")
+	}
+	return plugins.Kept(ctx, env, definitionsPath, versions.String(), func(ctx context.Context) ([]webhook, error) { return readConversions(ctx, env) })
+}
+
+func readConversions(ctx context.Context, env *plugins.Env) ([]webhook, error) {
+	definitions, err := listServed[definition](ctx, env, definitionsPath)
 	var hooks []webhook
 	for _, d := range definitions {
 		if d.Spec.Conversion.Webhook == nil {

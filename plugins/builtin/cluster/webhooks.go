@@ -120,7 +120,7 @@ func drainRisk(ctx context.Context, env *plugins.Env, hook webhook, b backend) (
 	}
 	// A budget keeps one pod serving until its replacement does.
 	if slices.ContainsFunc(budgets, func(b budget) bool {
-		return b.Namespace == pod.Namespace && b.Status.DesiredHealthy > 0 && slices.ContainsFunc(b.guarded, func(p *corev1.Pod) bool { return p.Name == pod.Name })
+		return b.Namespace == pod.Namespace && b.Status.DesiredHealthy > 0 && slices.ContainsFunc(b.guarded, func(p *podSummary) bool { return p.name == pod.Name })
 	}) {
 		return nil, nil
 	}

@@ -7,13 +7,16 @@ import (
 	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
 )
 
+type namespaced interface {
+	GetNamespace() string
+	GetName() string
+}
+
 // nameOf spells an object as a subject: "namespace/name", or the name alone if it has no namespace.
-func nameOf(object metav1.Object) string {
+func nameOf(object namespaced) string {
 	return strings.TrimPrefix(object.GetNamespace()+"/"+object.GetName(), "/")
 }
 
@@ -28,10 +31,10 @@ func some(names []string) string {
 }
 
 // somePods lists pods with their nodes.
-func somePods(pods []*corev1.Pod) string {
+func somePods(pods []*podSummary) string {
 	names := make([]string, len(pods))
 	for i, pod := range pods {
-		names[i] = nameOf(pod) + " on " + pod.Spec.NodeName
+		names[i] = nameOf(pod) + " on " + pod.node
 	}
 	return some(names)
 }

@@ -40,6 +40,7 @@ func TestSnapshotSharesOnlySettledReads(t *testing.T) {
 		"another query":  {"GET", "/pods?a=1", "/pods?a=2", 200, 2},
 		"a refusal":      {"GET", "/pods", "/pods", 403, 2},
 		"a busy server":  {"GET", "/pods", "/pods", 429, 2},
+		"a later page":   {"GET", "/pods?continue=a", "/pods?continue=a", 200, 2},
 		"a watch":        {"GET", "/pods?watch=true", "/pods?watch=true", 200, 2},
 		"a dry-run call": {"POST", "/pods?dryRun=All", "/pods?dryRun=All", 200, 2},
 	} {

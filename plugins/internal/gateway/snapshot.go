@@ -37,7 +37,8 @@ type answer struct {
 
 func (s *snapshot) RoundTrip(request *http.Request) (*http.Response, error) {
 	query := request.URL.Query()
-	if request.Method != http.MethodGet || query.Has("watch") || query.Has("follow") {
+	// A continue token pins the version of its list, so later pages stay the same without being kept.
+	if request.Method != http.MethodGet || query.Has("watch") || query.Has("follow") || query.Get("continue") != "" {
 		return s.next.RoundTrip(request)
 	}
 	// client-go derives timeout from the caller's settings; it does not change the answer.
