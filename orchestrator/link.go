@@ -97,10 +97,10 @@ func (l *link) preflight(ctx context.Context, spec steps.Spec, say func(string))
 	})
 }
 
-// propose outlines the run that spec calls for.
-func (l *link) propose(spec steps.Spec) (Proposal, error) {
+// propose outlines the run that spec calls for. It learns its times from the earlier runs.
+func (l *link) propose(ctx context.Context, spec steps.Spec, earlier []state.Run) (Proposal, error) {
 	proposal := Proposal{Identity: spec.Identity, Distribution: spec.Distribution, From: spec.From, To: spec.To,
-		UpToDate: spec.UpToDate, Nodes: spec.Nodes, Outline: outline(steps.Plan{})}
+		UpToDate: spec.UpToDate, Nodes: spec.Nodes, Outline: emptyOutline()}
 	if spec.UpToDate {
 		return proposal, nil
 	}
@@ -108,9 +108,14 @@ func (l *link) propose(spec steps.Spec) (Proposal, error) {
 	if err != nil {
 		return proposal, err
 	}
-	proposal.Outline = outline(plan)
-	_, err = places(plan)
-	return proposal, err
+	if _, err = places(plan); err != nil {
+		return proposal, err
+	}
+	if len(plan.Hops) == 0 {
+		plan.Hops = []string{spec.To}
+	}
+	proposal.Outline = outline(ctx, plan, history{spec.ClusterID, earlier})
+	return proposal, context.Cause(ctx)
 }
 
 const narrateInterval = 20 * time.Second

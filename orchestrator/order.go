@@ -20,6 +20,8 @@ type Order struct {
 	TakeOver bool          `json:"takeOver,omitempty"`
 	// Backup is the one to restore, by directory or version. Empty means the newest.
 	Backup string `json:"backup,omitempty"`
+	// Pin makes a start run exactly that, or refuse.
+	Pin *Pin `json:"pin,omitempty"`
 }
 
 // Operator is the person or script behind a command.
@@ -40,6 +42,8 @@ type Proposal struct {
 	Nodes        []steps.Node `json:"nodes"`
 	Outline
 	Findings []finding.Finding `json:"findings,omitempty"`
+	// Pinned says that a plan file fixes the waivers, so that no consent can add to them.
+	Pinned bool `json:"pinned,omitempty"`
 	// Backup is set for a restore.
 	Backup *steps.Backup `json:"backup,omitempty"`
 }

@@ -3,6 +3,7 @@ package orchestrator
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/upgraded/upgraded/state"
@@ -23,6 +24,14 @@ type window struct {
 	begun, waiting, inFlight []string
 	// resumed holds those of inFlight that came from begun.
 	resumed map[string]bool
+}
+
+// stretch is what the tasks of one phase share while they are worked on.
+type stretch struct {
+	deadline *deadline
+	// tasks counts all of the phase's, and finished those that have ended. The engine's own phases count none.
+	tasks    int
+	finished atomic.Int64
 }
 
 // runPhase runs a phase's remaining tasks in a sliding window, and reports whether all of them finished.
@@ -50,6 +59,10 @@ func (s *session) runPhase(phase steps.Phase, number, of int) bool {
 	if err != nil {
 		return false
 	}
+	shared := &stretch{deadline: limit, tasks: len(phase.Tasks)}
+	shared.finished.Store(int64(len(phase.Tasks) - len(remaining)))
+	// What is left of a task that was broken off says nothing of how long a whole one takes.
+	entered, unbroken := time.Now(), len(w.begun) == 0
 
 	type ending struct {
 		node     string
@@ -68,9 +81,12 @@ func (s *session) runPhase(phase steps.Phase, number, of int) bool {
 			}
 			w.inFlight = append(w.inFlight, node)
 			task := w.tasks[node]
-			go func() { ended <- ending{node, s.runTask(phase, task, limit)} }()
+			go func() { ended <- ending{node, s.runTask(phase, task, shared)} }()
 		}
 		if len(w.inFlight) == 0 {
+			if unfinished == 0 && unbroken {
+				return s.run.measure(phase, len(remaining), time.Since(entered)) == nil
+			}
 			return unfinished == 0
 		}
 		var askAgain <-chan time.Time
@@ -101,13 +117,14 @@ func without(nodes []string, node string) []string {
 
 // enter records that the run has reached a phase, and returns its deadline.
 func (s *session) enter(phase steps.Phase, remaining []steps.Task, number, of int) (*deadline, error) {
-	now := time.Now()
+	now, timings := time.Now(), s.run.heading().Timings
 	reached := state.Phase{Name: phase.Name, Hop: phase.Hop, Number: number, Of: of, Started: now,
-		Deadline: now.Add(s.phaseLimit(phase, remaining)), Estimate: estimate(phase, len(remaining))}
+		Deadline: now.Add(s.phaseLimit(phase, remaining)), Estimate: patience(timings, phase, len(remaining))}
 	if before := s.run.heading().Phase; before.Name == phase.Name && before.Hop == phase.Hop {
 		reached.Deadline = s.keptOr(before.Deadline, reached.Deadline)
 	}
-	event := state.Event{Time: now, Kind: state.PhaseStarted, Place: state.Place{Phase: phase.Name, Hop: phase.Hop}, Message: phase.Summary}
+	event := state.Event{Time: now, Kind: state.PhaseStarted, Place: state.Place{Phase: phase.Name, Hop: phase.Hop}, Message: phase.Summary,
+		Number: number, Of: of, SecondsLeft: timeLeft(timings, phase, len(remaining), s.plan.Phases[number:]).Seconds()}
 	err := s.run.edit(state.Change{Events: []state.Event{event}}, func(heading *state.Run) { heading.Phase = reached })
 	return &deadline{at: reached.Deadline}, err
 }

@@ -3,61 +3,10 @@ package orchestrator
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/upgraded/upgraded/state"
 	"github.com/upgraded/upgraded/steps"
 )
-
-// Outline is a plan as an operator or a script reads it.
-type Outline struct {
-	Phases          []PhaseOutline `json:"phases"`
-	Notes           []string       `json:"notes"`
-	EstimateSeconds float64        `json:"estimateSeconds"`
-}
-
-// PhaseOutline is one phase of an Outline.
-type PhaseOutline struct {
-	Name    string   `json:"name"`
-	Hop     string   `json:"hop,omitempty"`
-	Summary string   `json:"summary"`
-	Nodes   []string `json:"nodes"`
-	// Steps names every step that some task of the phase has.
-	Steps           []string `json:"steps"`
-	Window          int      `json:"window"`
-	EstimateSeconds float64  `json:"estimateSeconds"`
-	NoReturn        bool     `json:"noReturn,omitempty"`
-}
-
-func outline(plan steps.Plan) Outline {
-	whole := Outline{Phases: []PhaseOutline{}, Notes: append([]string{}, plan.Notes...)}
-	for _, phase := range plan.Phases {
-		if len(phase.Tasks) == 0 {
-			continue
-		}
-		part := PhaseOutline{Name: phase.Name, Hop: phase.Hop, Summary: phase.Summary, Nodes: []string{}, NoReturn: phase.NoReturn,
-			Window: min(max(1, phase.Window), len(phase.Tasks)), EstimateSeconds: estimate(phase, len(phase.Tasks)).Seconds()}
-		for _, task := range phase.Tasks {
-			if task.Node != "" {
-				part.Nodes = append(part.Nodes, task.Node)
-			}
-			for _, step := range task.Steps {
-				if !slices.Contains(part.Steps, step.Name()) {
-					part.Steps = append(part.Steps, step.Name())
-				}
-			}
-		}
-		whole.Phases = append(whole.Phases, part)
-		whole.EstimateSeconds += part.EstimateSeconds
-	}
-	return whole
-}
-
-// estimate is how long so many of a phase's tasks take with its window kept full.
-func estimate(phase steps.Phase, tasks int) time.Duration {
-	window := max(1, phase.Window)
-	return time.Duration((tasks+window-1)/window) * phase.Estimate
-}
 
 // places returns every step of a plan. It refuses names that the journal could not tell apart.
 func places(plan steps.Plan) (map[state.Place]bool, error) {

@@ -64,8 +64,14 @@ func (e *Engine) Restore(ctx context.Context, latestID string, order Order, oper
 	for i, node := range latest.status().Nodes {
 		spec.Nodes[i].Version = node.Version
 	}
+	earlier, err := e.Runs()
+	if err != nil {
+		return "", err
+	}
+	outlined := outline(ctx, plan, history{heading.ClusterID, earlier})
+	outlined.APIDowntime = nil // It is down for most of a restore.
 	answer, err := operator.Review(ctx, Proposal{Identity: heading.Identity, Distribution: spec.Distribution,
-		From: heading.To, To: backup.Version, Nodes: spec.Nodes, Outline: outline(plan), Backup: &backup})
+		From: heading.To, To: backup.Version, Nodes: spec.Nodes, Outline: outlined, Backup: &backup})
 	if err != nil {
 		return "", err
 	}
@@ -76,7 +82,7 @@ func (e *Engine) Restore(ctx context.Context, latestID string, order Order, oper
 		return "", err
 	}
 	r, err := e.create(state.Record{Request: l.request, Spec: spec, Run: state.Run{Kind: state.Restore, From: heading.To, To: backup.Version,
-		Limits: order.Limits, Restores: &state.Source{Run: subject.ID, Backup: backup}}})
+		Limits: order.Limits, Timings: outlined.timings(), Restores: &state.Source{Run: subject.ID, Backup: backup}}})
 	if err != nil {
 		return "", err
 	}

@@ -32,6 +32,7 @@ type run struct {
 
 	// editing is held across a commit of the heading. Tasks commit without it, so that they can share a write.
 	editing sync.Mutex
+	backlog backlog
 
 	mu      sync.Mutex
 	record  state.Record
@@ -132,7 +133,10 @@ func (r *run) commit(change state.Change) error {
 	if fault := r.faulted(); fault != nil {
 		return fault
 	}
-	change.RunID = r.id
+	change.RunID, change.Events = r.id, append(r.backlog.take(), change.Events...)
+	if change.Run == nil && change.Task == nil && change.Request == nil && len(change.Events) == 0 {
+		return nil // Another commit took the backlog first.
+	}
 	if err := r.engine.config.Store.Commit(change); err != nil {
 		r.fail(err)
 		return err

@@ -125,7 +125,7 @@ func (s *session) cleanUp() bool {
 		}
 		return s.run.edit(state.Change{}, func(heading *state.Run) { heading.Left = left })
 	})
-	return s.runTask(steps.Phase{Name: abortPhase}, steps.Task{Steps: []steps.Step{step}}, s.ownDeadline(step))
+	return s.runTask(steps.Phase{Name: abortPhase}, steps.Task{Steps: []steps.Step{step}}, &stretch{deadline: s.ownDeadline(step)})
 }
 
 func (s *session) unlock() bool {
@@ -137,7 +137,7 @@ func (s *session) unlock() bool {
 	journal := state.Task{}
 	step := steps.Func("release-lock", func(ctx context.Context, _ steps.Watch) error { return s.cluster.Unlock(ctx) })
 	w := s.newWatch(state.Place{Phase: unlockPhase, Step: step.Name()}, step, journal, s.ownDeadline(step))
-	return s.runStep(step, w, &journal, true, "")
+	return s.runStep(step, w, &journal, &taskEnd{stretch: &stretch{}})
 }
 
 // ownDeadline is the phase deadline for one of the engine's steps, which has no phase to share it with.

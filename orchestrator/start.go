@@ -15,7 +15,8 @@ import (
 const connecting = "Connecting to the hosts"
 
 // Survey works out what a new run would do, with or without preflight. It needs no state file and takes no lock.
-func Survey(ctx context.Context, connect steps.Connect, request steps.Request, preflight bool, say func(string)) (Proposal, error) {
+// Its estimates learn from the earlier runs.
+func Survey(ctx context.Context, connect steps.Connect, request steps.Request, earlier []state.Run, preflight bool, say func(string)) (Proposal, error) {
 	l := &link{connect: connect}
 	defer l.close()
 	stop := narrate(say, connecting)
@@ -27,7 +28,7 @@ func Survey(ctx context.Context, connect steps.Connect, request steps.Request, p
 	if err != nil {
 		return Proposal{}, err
 	}
-	proposal, err := l.propose(spec)
+	proposal, err := l.propose(ctx, spec, earlier)
 	if err == nil && preflight {
 		proposal.Findings, err = l.preflight(ctx, spec, say)
 	}
@@ -41,8 +42,16 @@ func (e *Engine) Start(ctx context.Context, order Order, operator Operator) (str
 	defer cancel()
 	l := &link{connect: e.config.Connect}
 	defer l.close()
+	order, err := order.pinned()
+	if err != nil {
+		return "", err
+	}
 	if err := e.identify(ctx, l, order.Request, operator); err != nil {
 		return "", err
+	}
+	if pin := order.Pin; pin != nil && pin.ClusterID != l.identity.ClusterID {
+		return "", inputErrorf("the plan is for cluster %s (%s), but %s leads to %s (%s); name that cluster's inventory with --inventory",
+			pin.ClusterName, pin.ClusterID, order.Request.Inventory, l.identity.ClusterName, l.identity.ClusterID)
 	}
 	release, err := e.claim(l.identity)
 	if err != nil {
@@ -67,6 +76,11 @@ func (e *Engine) Start(ctx context.Context, order Order, operator Operator) (str
 			if heading.Kind == state.Restore {
 				return "", fmt.Errorf("cluster %s is being restored to %s; finish that first with `%s`",
 					heading.ClusterName, heading.To, e.commandLine("resume", heading))
+			}
+			if order.Pin != nil {
+				if order.Request, err = r.resumedBy(order, operator); err != nil {
+					return "", err
+				}
 			}
 			operator.Say(fmt.Sprintf("Resuming run %s (%s) of %s to %s", heading.ID, heading.State, heading.ClusterName, heading.To))
 			return r.id, r.resume(ctx, l, order)
@@ -131,9 +145,20 @@ func (e *Engine) begin(ctx context.Context, l *link, order Order, operator Opera
 		}
 		return "", nil
 	}
-	proposal, err := l.propose(spec)
+	earlier, err := e.Runs()
 	if err != nil {
 		return "", err
+	}
+	proposal, err := l.propose(ctx, spec, earlier)
+	if err != nil {
+		return "", err
+	}
+	digest := ""
+	if order.Pin != nil {
+		if err := order.Pin.admits(proposal); err != nil {
+			return "", err
+		}
+		proposal.Pinned, digest = true, order.Pin.Digest
 	}
 	if proposal.Findings, err = l.preflight(ctx, spec, operator.Say); err != nil {
 		return "", err
@@ -141,6 +166,9 @@ func (e *Engine) begin(ctx context.Context, l *link, order Order, operator Opera
 	answer, err := operator.Review(ctx, proposal)
 	if err != nil {
 		return "", err
+	}
+	if proposal.Pinned {
+		answer.Consents = nil
 	}
 	findings := answer.Consents.Apply(proposal.Findings)
 	if len(finding.Blocking(findings)) > 0 {
@@ -160,7 +188,8 @@ func (e *Engine) begin(ctx context.Context, l *link, order Order, operator Opera
 	}
 	spec.Identity = l.identity
 	r, err := e.create(state.Record{Request: order.Request, Spec: spec, Findings: findings,
-		Run: state.Run{Kind: state.Upgrade, From: spec.From, To: spec.To, Limits: order.Limits, Locked: locked}})
+		Run: state.Run{Kind: state.Upgrade, From: spec.From, To: spec.To, Limits: order.Limits, Locked: locked,
+			PlanDigest: digest, Timings: proposal.timings()}})
 	if err != nil {
 		return "", err
 	}

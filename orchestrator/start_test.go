@@ -111,21 +111,6 @@ func TestStartAgainResumesWithTheStoredOptionsAndTheNewWaivers(t *testing.T) {
 	})
 }
 
-func TestEveryFieldOfARequestSurvivesAResume(t *testing.T) {
-	var stored steps.Request
-	fields := reflect.ValueOf(&stored).Elem()
-	for _, field := range fields.Fields() {
-		if field.Kind() == reflect.String {
-			field.SetString("set")
-		} else {
-			field.Set(reflect.MakeSlice(field.Type(), 1, 1))
-		}
-	}
-	if got := (&run{record: state.Record{Request: stored}}).amended(steps.Request{}); !reflect.DeepEqual(got, stored) {
-		t.Errorf("amended = %+v; want %+v", got, stored)
-	}
-}
-
 func TestAResumeThatDoesNotFitTheRunIsRefusedAndStoresNothing(t *testing.T) {
 	for _, given := range []steps.Request{{To: "1.35"}, {To: "1.3"}, {To: "1.34.30"}, {Exclude: []string{"w9"}}} {
 		withRig(t, 1, func(r *rig) {

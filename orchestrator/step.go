@@ -24,8 +24,15 @@ const (
 	slowestRetry = 5 * time.Second
 )
 
+// taskEnd is what follows when a task's last step succeeds.
+type taskEnd struct {
+	*stretch
+	// reaches is the version that the node then runs, if the task upgrades it.
+	reaches string
+}
+
 // runTask runs the steps of a task that are not done yet, and reports whether it got through all of them.
-func (s *session) runTask(phase steps.Phase, task steps.Task, phaseDeadline *deadline) bool {
+func (s *session) runTask(phase steps.Phase, task steps.Task, shared *stretch) bool {
 	place := state.Place{Phase: phase.Name, Hop: phase.Hop, Node: task.Node}
 	journal, _ := s.run.task(place)
 	todo := s.todo(phase, task)
@@ -34,12 +41,15 @@ func (s *session) runTask(phase steps.Phase, task steps.Task, phaseDeadline *dea
 			return false
 		}
 		place.Step = step.Name()
-		w := s.newWatch(place, step, journal, phaseDeadline)
-		reaches := ""
-		if task.Upgrades {
-			reaches = cmp.Or(phase.Hop, s.run.heading().To)
+		w := s.newWatch(place, step, journal, shared.deadline)
+		var last *taskEnd
+		if i == len(todo)-1 {
+			last = &taskEnd{stretch: shared}
+			if task.Upgrades {
+				last.reaches = cmp.Or(phase.Hop, s.run.heading().To)
+			}
 		}
-		if !s.runStep(step, w, &journal, i == len(todo)-1, reaches) {
+		if !s.runStep(step, w, &journal, last) {
 			return false
 		}
 	}
@@ -57,14 +67,15 @@ func (s *session) newWatch(place state.Place, step steps.Step, journal state.Tas
 	if journal.Step == place.Step {
 		at = s.keptOr(journal.Deadline, at)
 	}
-	return &watch{place: place, started: now, lastProgress: now, stall: s.limits.Stall,
+	return &watch{place: place, started: now, lastProgress: now, stall: s.limits.Stall, backlog: &s.run.backlog,
 		step: &deadline{at: at}, phase: phase, allowed: map[string]bool{}}
 }
 
 // runStep commits the intent, runs the step under the watchdog, and commits the outcome.
-// An unknown outcome is tried again under the same watch, so retries buy no time.
-func (s *session) runStep(step steps.Step, w *watch, journal *state.Task, last bool, reaches string) bool {
+// An unknown outcome is tried again under the same watch, so retries buy no time. last is nil unless the step ends its task.
+func (s *session) runStep(step steps.Step, w *watch, journal *state.Task, last *taskEnd) bool {
 	defer s.track(w)()
+	opens := journal.Step == ""
 	journal.Place, journal.Started = w.place, w.started
 	if w.place.Step == cordonStep && journal.Cordoned.IsZero() {
 		journal.Cordoned = w.started
@@ -72,13 +83,13 @@ func (s *session) runStep(step steps.Step, w *watch, journal *state.Task, last b
 	commit := func(outcome state.Outcome, event state.Event) bool {
 		journal.Outcome, journal.Deadline = outcome, w.step.time()
 		stored := *journal
-		return s.run.commit(state.Change{Task: &stored, Events: w.withUnlogged(event)}) == nil
+		return s.run.commit(state.Change{Task: &stored, Events: w.stamped(event)}) == nil
 	}
 	end := func(outcome state.Outcome, message string) bool {
 		return commit(outcome, state.Event{Kind: state.StepEnded, Outcome: outcome, Message: clip(message, maxMessage)})
 	}
 	for retry := time.Duration(0); ; retry = min(max(2*retry, firstRetry), slowestRetry) {
-		if !commit(state.Intended, state.Event{Kind: state.StepStarted}) {
+		if !commit(state.Intended, state.Event{Kind: state.StepStarted, Opens: opens && retry == 0}) {
 			return false
 		}
 		err := s.attempt(step, w, retry)
@@ -93,10 +104,12 @@ func (s *session) runStep(step steps.Step, w *watch, journal *state.Task, last b
 			if w.place.Step == uncordonStep {
 				journal.Uncordoned = journal.LastDone
 			}
-			if last {
-				journal.Finished, journal.Reached = true, reaches
+			if last == nil {
+				return end(state.Done, "")
 			}
-			return end(state.Done, "")
+			journal.Finished, journal.Reached = true, last.reaches
+			return commit(state.Done, state.Event{Kind: state.StepEnded, Outcome: state.Done,
+				Reached: last.reaches, Number: min(int(last.finished.Add(1)), last.tasks), Of: last.tasks})
 		case s.ctx.Err() != nil:
 			end(state.Unknown, context.Cause(s.ctx).Error())
 			return false
@@ -163,8 +176,9 @@ func (s *session) attempt(step steps.Step, w *watch, delay time.Duration) error 
 		}
 		return verdict
 	}
-	notices := time.NewTicker(waitNotice)
+	notices, flushes := time.NewTicker(waitNotice), time.NewTicker(backlogDelay)
 	defer notices.Stop()
+	defer flushes.Stop()
 	var said string
 	var saidAt time.Time
 	for {
@@ -178,11 +192,15 @@ func (s *session) attempt(step steps.Step, w *watch, delay time.Duration) error 
 		case <-ctx.Done():
 			return giveUp(context.Cause(ctx))
 		case <-time.After(time.Until(at)):
+		case <-flushes.C:
+			if s.run.backlog.overdue() {
+				_ = s.run.commit(state.Change{}) // A failed write cancels ctx.
+			}
 		case now := <-notices.C:
-			if doing := cmp.Or(w.activity().Doing, "working"); doing != said || now.Sub(saidAt) >= waitReminder {
+			if doing, blocked := w.doing(); saidAt.IsZero() || doing != said || now.Sub(saidAt) >= waitReminder {
 				said, saidAt = doing, now
 				// A failed write cancels ctx.
-				_ = s.run.commit(state.Change{Events: w.withUnlogged(state.Event{Kind: state.Waiting, Message: doing})})
+				_ = s.run.commit(state.Change{Events: w.stamped(state.Event{Kind: state.Waiting, Message: doing, Blocked: blocked})})
 			}
 		}
 	}

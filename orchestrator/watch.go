@@ -14,8 +14,6 @@ import (
 const (
 	outputLines = 40
 	maxLine     = 1 << 10
-	// maxUnlogged bounds the progress events that wait for the step's next commit.
-	maxUnlogged = 100
 	maxFindings = 1000
 )
 
@@ -54,6 +52,7 @@ type watch struct {
 	started     time.Time
 	stall       time.Duration
 	step, phase *deadline
+	backlog     *backlog
 
 	mu           sync.Mutex
 	lastProgress time.Time
@@ -65,7 +64,6 @@ type watch struct {
 	allowed  map[string]bool
 	output   []string
 	findings []finding.Finding
-	unlogged []state.Event
 }
 
 var _ steps.Watch = (*watch)(nil)
@@ -75,9 +73,7 @@ func (w *watch) Progress(what string) {
 	defer w.mu.Unlock()
 	w.lastProgress, w.progress, w.blocker = time.Now(), clip(what, maxLine), nil
 	clear(w.allowed)
-	if len(w.unlogged) < maxUnlogged {
-		w.unlogged = append(w.unlogged, state.Event{Time: w.lastProgress, Kind: state.Progressed, Place: w.place, Message: w.progress})
-	}
+	w.backlog.add(state.Event{Kind: state.Progressed, Place: w.place, Message: w.progress})
 }
 
 func (w *watch) Waiting(on steps.Blocker) {
@@ -116,7 +112,7 @@ func (w *watch) Found(findings []finding.Finding) {
 		f.Message = clip(f.Message, maxMessage)
 		if f.Severity != finding.Info && len(w.findings) < maxFindings && !slices.Contains(w.findings, f) {
 			w.findings = append(w.findings, f)
-			w.unlogged = append(w.unlogged, state.Event{Time: time.Now(), Kind: state.Found, Place: w.place, Finding: &f})
+			w.backlog.add(state.Event{Kind: state.Found, Place: w.place, Finding: &f})
 		}
 	}
 }
@@ -152,30 +148,34 @@ func (w *watch) stalled(limit string) state.Halt {
 	return why
 }
 
-func (w *watch) activity() Activity {
-	at, _ := w.expiry()
+// doing returns what the step waits for, or else its latest progress.
+func (w *watch) doing() (what string, blocked bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	activity := Activity{Place: w.place, Started: w.started, LastProgress: w.lastProgress, HaltsAt: at}
 	switch {
 	case w.blocker != nil:
-		activity.Doing = "waiting: " + w.blocker.Cause
+		return w.blocker.Cause, true
 	case time.Now().Before(w.allowedUntil) && len(w.allowed) > 0:
-		activity.Doing = "waiting: " + w.allowedFor
-	default:
-		activity.Doing = w.progress
+		return w.allowedFor, true
 	}
-	return activity
+	return w.progress, false
 }
 
-// withUnlogged returns the events that wait for a commit, followed by last.
-func (w *watch) withUnlogged(last state.Event) []state.Event {
+func (w *watch) activity() Activity {
+	at, _ := w.expiry()
+	doing, blocked := w.doing()
+	if blocked {
+		doing = "waiting: " + doing
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	last.Time, last.Place, last.Seconds = time.Now(), w.place, time.Since(w.started).Seconds()
-	events := w.unlogged
-	w.unlogged = nil
-	return append(events, last)
+	return Activity{Place: w.place, Started: w.started, LastProgress: w.lastProgress, HaltsAt: at, Doing: doing}
+}
+
+// stamped makes an event the step's, as of now.
+func (w *watch) stamped(event state.Event) []state.Event {
+	event.Time, event.Place, event.Seconds = time.Now(), w.place, time.Since(w.started).Seconds()
+	return []state.Event{event}
 }
 
 func (w *watch) recorded() (output []string, findings []finding.Finding) {

@@ -71,7 +71,36 @@ type Run struct {
 	Left []string `json:"left,omitempty"`
 	// Restores is set when Kind is Restore.
 	Restores *Source `json:"restores,omitempty"`
+	// PlanDigest names the plan file that the run was started from, if any.
+	PlanDigest string `json:"planDigest,omitempty"`
+	// Timings has an entry for each phase of the plan as it was proposed. Later runs learn from them.
+	Timings []Timing `json:"timings,omitempty"`
 }
+
+// Timing is how long a phase was expected to take, and how long it took.
+// Both are for one round: a set of tasks that can be in flight together.
+type Timing struct {
+	Phase    string        `json:"phase"`
+	Hop      string        `json:"hop,omitempty"`
+	Variant  string        `json:"variant,omitempty"`
+	Tasks    int           `json:"tasks"`
+	Window   int           `json:"window"`
+	Rounds   int           `json:"rounds"`
+	Expected time.Duration `json:"expectedNanoseconds"`
+	Basis    Basis         `json:"basis"`
+	// Measured is zero until the phase has been worked to its end without a break in any task.
+	Measured time.Duration `json:"measuredNanoseconds,omitempty"`
+}
+
+// Basis says where an estimate comes from.
+type Basis string
+
+// The bases of an estimate, best first.
+const (
+	ThisCluster   Basis = "this-cluster"
+	OtherClusters Basis = "other-clusters"
+	FirstGuess    Basis = "first-guess"
+)
 
 // Source is the backup that a restore returns to, and the upgrade that took it.
 type Source struct {
@@ -177,6 +206,17 @@ type Event struct {
 	Seconds float64          `json:"seconds,omitempty"`
 	Halt    *Halt            `json:"halt,omitempty"`
 	Finding *finding.Finding `json:"finding,omitempty"`
+	// Blocked says that a Waiting event's Message is what the step waits for, and not its latest progress.
+	Blocked bool `json:"blocked,omitempty"`
+	// Opens marks the start of a task.
+	Opens bool `json:"opens,omitempty"`
+	// Number and Of count the phases when one starts, and the phase's finished tasks when a task ends.
+	Number int `json:"number,omitempty"`
+	Of     int `json:"of,omitempty"`
+	// Reached is the version that the node runs now that its task has ended.
+	Reached string `json:"reached,omitempty"`
+	// SecondsLeft is the estimate for the rest of the run when a phase starts.
+	SecondsLeft float64 `json:"secondsLeft,omitempty"`
 }
 
 // Record is all that is stored of a run, but for its log.

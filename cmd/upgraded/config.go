@@ -19,7 +19,7 @@ import (
 const maxConfigBytes = 1 << 20
 
 // oneOffFlags are decisions for one moment. Left in a file or a shell profile, they would apply to every later command.
-var oneOffFlags = []string{"take-over", "confirm", "backup", "run", "follow", "help", "version"}
+var oneOffFlags = []string{"take-over", "confirm", "backup", "plan", "out", "run", "follow", "help", "version"}
 
 // load fills the flags that were not given, from the environment and then from the file of settings.
 func (s *settings) load(command *cobra.Command, getenv func(string) string) error {

@@ -27,6 +27,8 @@ type settings struct {
 	caps   []string
 	yes    bool
 	onHalt string
+	// planFile is the one that plan writes, or that start reads.
+	planFile string
 
 	listen, notifyURL string
 

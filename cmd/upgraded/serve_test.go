@@ -57,5 +57,5 @@ func TestAHandedOverStartAsksAndFailsAsAForegroundOneDoes(t *testing.T) {
 	d.shop.On("connect", nil)
 	d.run(startShop, exitBlocked, "empty-dir:shop/cart")
 	d.launch("start -i /shop.ini", "yes\nn\n").ends(exitStopped)
-	d.launch("start -i /shop.ini", "yes\ny\n").ends(exitDone, "Running preflight", "w2 drain-node: done")
+	d.launch("start -i /shop.ini", "yes\ny\n").ends(exitDone, "Running preflight", "w2 runs 1.34.3")
 }

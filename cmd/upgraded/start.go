@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -17,7 +18,7 @@ import (
 
 func (a *app) startCommand() *cobra.Command {
 	c := command("start", "Upgrade a cluster; run it again to resume", func() error {
-		if err := a.needInventory(true); err != nil {
+		if err := a.needPlanOrInventory(); err != nil {
 			return err
 		}
 		if !a.yes && !a.terminal {
@@ -36,8 +37,21 @@ func (a *app) startCommand() *cobra.Command {
 	a.upgradeFlags(c.Flags())
 	a.followFlags(c)
 	c.Flags().BoolVarP(&a.yes, "yes", "y", false, "do not ask; never consents to losing data")
+	c.Flags().Var(localPath(fileKind, &a.planFile), "plan", "run exactly what plan --out wrote there, or refuse; it names the inventory too")
 	a.takeOverFlag(c)
 	return c
+}
+
+func (a *app) needPlanOrInventory() (err error) {
+	if a.planFile != "" {
+		if a.order.Pin, err = readPlan(a.planFile); err != nil {
+			return usageErrorf("--plan %s: %w", a.planFile, err)
+		}
+		if a.order.Request.Inventory == "" {
+			return nil
+		}
+	}
+	return a.needInventory(true)
 }
 
 func (a *app) takeOverFlag(c *cobra.Command) {
@@ -45,7 +59,7 @@ func (a *app) takeOverFlag(c *cobra.Command) {
 }
 
 func (a *app) verboseFlag(c *cobra.Command) {
-	c.Flags().BoolVarP(&a.verbose, "verbose", "v", false, "show each step's start and progress too")
+	c.Flags().BoolVarP(&a.verbose, "verbose", "v", false, "show the start, progress and end of every step")
 }
 
 func (a *app) followFlags(c *cobra.Command) {
@@ -80,8 +94,10 @@ func (a *app) followRun(service api.Service, own *daemon.Daemon, id string, sinc
 	defer context.AfterFunc(a.interrupted, func() { a.pauseOrLeave(service, id, leave) })()
 
 	run, stay := status.Run, a.onHalt != "exit"
+	// Preflight and the time at the prompt are no part of a new run.
+	style := ui.LogStyle{Start: slices.MaxFunc([]time.Time{since, run.Started}, time.Time.Compare), Verbose: a.verbose}
 	status, err = service.Follow(ctx, orchestrator.Cursor{Run: id, Since: since, ThroughHalts: stay}, func(event state.Event) {
-		a.out.Event(run, event, ui.LogStyle{Start: since, Verbose: a.verbose})
+		a.out.Event(run, event, style)
 		if event.Halt != nil && stay {
 			a.out.Say("Waiting here: run that command from another terminal, or leave with Ctrl-C.")
 		}

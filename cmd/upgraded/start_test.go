@@ -22,7 +22,7 @@ func TestStartShowsThePlanAndEachStep(t *testing.T) {
 	d := newDesk(t)
 	d.shop.Workers = 1
 	d.shop.Findings = []finding.Finding{{Check: "clocks", Subject: "w1", Severity: finding.Warn, Message: "3s ahead", Remedy: "run chrony"}}
-	got := d.run(startShop+" --listen off", exitDone).all.String()
+	got := d.run(startShop+" -v --listen off", exitDone).all.String()
 	got = regexp.MustCompile(`\[\d\d:\d\d\]`).ReplaceAllString(got, "[time]")
 	got = regexp.MustCompile(`(done|succeeded) in \S+`).ReplaceAllString(got, "$1 in X")
 	const want = `Connecting to the hosts
@@ -32,26 +32,36 @@ WARN clocks:w1: 3s ahead
     remedy: run chrony
 Preflight passed.
 
-Upgrade shop (fake, 2 nodes) from 1.33.4 to 1.34.3, in about 1m25s:
+Upgrade shop (fake, 2 nodes) from 1.33.4 to 1.34.3:
   -- point of no return: from here on, only ` + "`upgraded restore`" + ` goes back --
   1. control-plane: hand over the control plane (about 20s)
-     cp1
-  2. workers: drain and upgrade the workers (about 1m0s)
-     w1
-  3. verify: verify the cluster (about 5.0s)
+     on cp1
+  2. workers: drain and upgrade the workers (about 1m)
+     on w1
+  3. verify: verify the cluster (about 5s)
 Note: the lone API server will be down briefly
+API downtime: about 20s in all, in 1 outage (phase 1).
+Time: about 1m25s, a first guess.
 
 [time] running: upgrade of shop from 1.33.4 to 1.34.3
-[time] phase control-plane: hand over the control plane
+[time] phase 1 of 3, control-plane: hand over the control plane (about 1m25s to go in all)
+[time]   cp1 hand-over: started
 [time]   cp1 hand-over: done in X
-[time] phase workers: drain and upgrade the workers
+[time]   cp1 runs 1.34.3
+[time] phase 2 of 3, workers: drain and upgrade the workers (about 1m5s to go in all)
+[time]   w1 cordon-node: started
 [time]   w1 cordon-node: done in X
+[time]   w1 drain-node: started
 [time]   w1 drain-node: done in X
+[time]   w1 uncordon-node: started
 [time]   w1 uncordon-node: done in X
-[time] phase verify: verify the cluster
-[time]   cluster verify: done in X
+[time]   w1 runs 1.34.3
+[time] phase 3 of 3, verify: verify the cluster (about 5s to go in all)
+[time]   verify: started
+[time]   verify: done in X
 [time] finishing
-[time]   cluster release-lock: done in X
+[time]   release-lock: started
+[time]   release-lock: done in X
 [time] succeeded: shop runs 1.34.3
 The upgrade of shop to 1.34.3 succeeded in X
 `
@@ -60,7 +70,7 @@ The upgrade of shop to 1.34.3 succeeded in X
 	}
 	d.run(startShop, exitDone, "nothing to do")
 	d.run("history", exitDone, "shop", "succeeded")
-	d.run("logs", exitDone, "w1 drain-node: done")
+	d.run("logs", exitDone, "w1 runs 1.34.3")
 }
 
 func TestEveryLineOfAJSONStartIsJSON(t *testing.T) {
@@ -148,7 +158,7 @@ func TestAHaltedStartStaysUpUntilItIsResumedOverItsSocket(t *testing.T) {
 	d.shop.On("w1 drain-node", nil)
 	d.run("resume", exitDone)
 	start.ends(exitDone, "succeeded")
-	logs.ends(exitDone, "w2 drain-node: done", "succeeded")
+	logs.ends(exitDone, "w2 runs 1.34.3 (2 of 2 done)", "succeeded")
 }
 
 func TestResumeAndAbortNeedNoDaemon(t *testing.T) {

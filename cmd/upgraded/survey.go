@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
@@ -19,11 +20,17 @@ func (a *app) surveyCommand(name, summary string, preflight bool, show func(orch
 		if err := a.needInventory(true); err != nil {
 			return err
 		}
-		proposal, err := orchestrator.Survey(a.interrupted, a.connect, a.order.Request, preflight, a.diag.Say)
+		if a.planFile != "" {
+			if err := mayWritePlan(a.planFile); err != nil {
+				return usageErrorf("--out %s: %w", a.planFile, err)
+			}
+		}
+		runs := a.storedRuns()
+		proposal, err := orchestrator.Survey(a.interrupted, a.connect, a.order.Request, runs, preflight, a.diag.Say)
 		if err != nil {
 			return err
 		}
-		a.mentionUnfinished(proposal.ClusterID)
+		a.mentionUnfinished(runs, proposal.ClusterID)
 		return show(proposal)
 	})
 	a.targetFlags(c.Flags())
@@ -31,13 +38,20 @@ func (a *app) surveyCommand(name, summary string, preflight bool, show func(orch
 	return c
 }
 
-// mentionUnfinished warns that start would do something else than what is shown. A survey itself needs no state file.
-func (a *app) mentionUnfinished(clusterID string) {
-	var runs []state.Run
-	_ = a.read(func(service api.Service, _ bool) (err error) {
+// storedRuns returns those that can be read. A survey works without a state file.
+func (a *app) storedRuns() (runs []state.Run) {
+	err := a.read(func(service api.Service, _ bool) (err error) {
 		runs, err = service.Runs()
 		return err
 	})
+	if err != nil && !errors.Is(err, errNoRun) {
+		a.diag.Say("Going on without the stored runs: " + err.Error())
+	}
+	return runs
+}
+
+// mentionUnfinished warns that start would do something else than what is shown.
+func (a *app) mentionUnfinished(runs []state.Run, clusterID string) {
 	for _, run := range orchestrator.Latest(runs) {
 		if run.ClusterID == clusterID && !run.State.Final() {
 			a.diag.Say("Run " + run.ID + " to " + run.To + " is " + string(run.State) + ": `upgraded start` would go on with that one, not begin anew.")
@@ -46,10 +60,18 @@ func (a *app) mentionUnfinished(clusterID string) {
 }
 
 func (a *app) planCommand() *cobra.Command {
-	return a.surveyCommand("plan", "Show what start would do, in what order, for how long", false, func(proposal orchestrator.Proposal) error {
+	c := a.surveyCommand("plan", "Show what start would do, in what order, for how long", false, func(proposal orchestrator.Proposal) error {
 		a.out.Plan(proposal)
+		if a.planFile != "" {
+			if err := writePlan(a.planFile, orchestrator.NewPin(a.order.Request, proposal)); err != nil {
+				return err
+			}
+			a.diag.Say("Wrote " + a.planFile + "; `upgraded start --plan` runs exactly that, or refuses.")
+		}
 		return a.out.Err()
 	})
+	c.Flags().Var(localPath(fileKind, &a.planFile), "out", "pin the plan in a file, for start --plan")
+	return c
 }
 
 func (a *app) checkCommand() *cobra.Command {

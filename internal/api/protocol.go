@@ -32,7 +32,7 @@ var (
 )
 
 // protocolVersion changes when a daemon of another release could misread a request.
-const protocolVersion = 1
+const protocolVersion = 2
 
 type verb string
 

@@ -178,7 +178,7 @@ func (c *connection) Plan(run steps.Run) (steps.Plan, error) {
 		}
 	}
 	plan := steps.Plan{Notes: []string{"the lone API server will be down briefly"}, Phases: []steps.Phase{
-		{Name: "control-plane", Summary: "hand over the control plane", Tasks: []steps.Task{c.task("cp1", "hand-over")}, Estimate: 20 * time.Second, NoReturn: true},
+		{Name: "control-plane", Summary: "hand over the control plane", Tasks: []steps.Task{c.task("cp1", "hand-over")}, Estimate: 20 * time.Second, Outages: 1, NoReturn: true},
 		workers,
 		{Name: "verify", Summary: "verify the cluster", Tasks: []steps.Task{{Steps: []steps.Step{step{c.World, "cluster", "verify"}}}}, Estimate: 5 * time.Second},
 	}}

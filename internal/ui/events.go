@@ -13,7 +13,7 @@ import (
 type LogStyle struct {
 	// Start, if set, stamps lines with the time since then, in place of the clock.
 	Start time.Time
-	// Verbose adds each step's start and progress.
+	// Verbose adds the start, progress and end of every step.
 	Verbose bool
 	// Named puts the cluster on each line, for a log of several.
 	Named bool
@@ -26,16 +26,15 @@ func (p *Printer) Event(run state.Run, event state.Event, style LogStyle) {
 		Run     string `json:"run"`
 		Cluster string `json:"clusterName"`
 	}{event, run.ID, run.ClusterName}, func(pg *page) {
-		stamp := event.Time.Local().Format(time.DateTime)
-		if !style.Start.IsZero() {
-			elapsed := int(max(0, event.Time.Sub(style.Start)).Seconds())
-			stamp = fmt.Sprintf("[%02d:%02d]", elapsed/60, elapsed%60)
-		}
+		stamp := style.stamp(p.notBackwards(event.Time))
 		if style.Named {
 			stamp += " " + run.ClusterName + " " + run.ID
 		}
 		if line := describe(event, style.Verbose); line != "" {
 			pg.linef("%s %s", stamp, line)
+		}
+		if event.Reached != "" {
+			pg.linef("%s   %s runs %s%s", stamp, event.Node, event.Reached, tally(event))
 		}
 		if event.Halt != nil {
 			pg.halt(*event.Halt)
@@ -43,29 +42,84 @@ func (p *Printer) Event(run state.Run, event state.Event, style LogStyle) {
 	})
 }
 
+func (style LogStyle) stamp(at time.Time) string {
+	if style.Start.IsZero() {
+		return at.Local().Format(time.DateTime)
+	}
+	elapsed := int(max(0, at.Sub(style.Start)).Seconds())
+	if elapsed >= 3600 {
+		return fmt.Sprintf("[%d:%02d:%02d]", elapsed/3600, elapsed/60%60, elapsed%60)
+	}
+	return fmt.Sprintf("[%02d:%02d]", elapsed/60, elapsed%60)
+}
+
+// notBackwards evens out the times of two commits that raced each other. A clock that was set back still shows.
+func (p *Printer) notBackwards(at time.Time) time.Time {
+	const race = 3 * time.Second
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if at.After(p.latest) || p.latest.Sub(at) > race {
+		p.latest = at
+	}
+	return p.latest
+}
+
 // describe returns "" for an event that is not worth a line.
 func describe(event state.Event, verbose bool) string {
-	step := "  " + cmp.Or(event.Node, "cluster") + " " + event.Step
-	took := span(seconds(event.Seconds))
-	switch {
-	case event.Kind == state.StateChanged:
+	switch event.Kind {
+	case state.StateChanged:
 		return joined(string(event.State), event.Message)
-	case event.Kind == state.PhaseStarted:
-		return joined("phase "+phaseName(event.Phase, event.Hop), event.Message)
-	case event.Kind == state.StepEnded && event.Outcome == state.Done:
-		return step + ": done in " + took
-	case event.Kind == state.StepEnded && event.Outcome == state.Failed:
-		return step + ": failed after " + took + ": " + event.Message
-	case event.Kind == state.StepEnded:
-		return step + ": unfinished after " + took + ": " + event.Message
-	case event.Kind == state.Waiting:
-		return step + " (" + took + " so far): " + event.Message
-	case event.Kind == state.Found && event.Finding != nil:
-		return step + ": " + findingLine(*event.Finding)
-	case verbose:
-		return step + ": " + cmp.Or(event.Message, "started")
+	case state.PhaseStarted:
+		line := joined(fmt.Sprintf("phase %d of %d, %s", event.Number, event.Of, phaseName(event.Phase, event.Hop)), event.Message)
+		if event.SecondsLeft > 0 {
+			line += " (about " + roughly(event.SecondsLeft) + " to go in all)"
+		}
+		return line
+	}
+	if event.Opens && event.Node != "" && !verbose {
+		return "  " + event.Node + ": started"
+	}
+	if news := stepNews(event, verbose); news != "" {
+		return "  " + strings.TrimSpace(event.Node+" "+event.Step) + ": " + news
 	}
 	return ""
+}
+
+// stepNews tells by default which steps took time, what they wait for, and when a task ends.
+func stepNews(event state.Event, verbose bool) string {
+	elapsed := seconds(event.Seconds)
+	took, soFar := span(elapsed), elapsed.Round(time.Second).String()+" so far"
+	switch {
+	case event.Kind == state.StepEnded && event.Outcome == state.Failed:
+		return "failed after " + took + ": " + event.Message
+	case event.Kind == state.StepEnded && event.Outcome != state.Done:
+		return "unfinished after " + took + ": " + event.Message
+	case event.Kind == state.StepEnded && event.Of > 0 && event.Reached == "":
+		return "done in " + took + tally(event)
+	case event.Kind == state.StepEnded && (verbose || elapsed >= time.Second):
+		return "done in " + took
+	case event.Kind == state.Waiting && event.Blocked:
+		return event.Message + " (waiting; " + soFar + ")"
+	case event.Kind == state.Waiting && event.Message == "":
+		return "still working (" + soFar + ")"
+	// With -v that progress has had a line of its own, and only a long step needs a reminder.
+	case event.Kind == state.Waiting && (!verbose || elapsed >= time.Minute):
+		return event.Message + " (" + soFar + ")"
+	case event.Kind == state.Found && event.Finding != nil:
+		return findingLine(*event.Finding)
+	case event.Kind == state.StepStarted && verbose:
+		return "started"
+	case event.Kind == state.Progressed && verbose:
+		return event.Message
+	}
+	return ""
+}
+
+func tally(event state.Event) string {
+	if event.Of < 2 {
+		return ""
+	}
+	return fmt.Sprintf(" (%d of %d done)", event.Number, event.Of)
 }
 
 func joined(head, detail string) string { return strings.TrimSuffix(head+": "+detail, ": ") }

@@ -53,6 +53,10 @@ func (o *Operator) Review(ctx context.Context, proposal orchestrator.Proposal) (
 		pg.verdict(proposal.Findings)
 	})
 	if blocking := finding.Blocking(proposal.Findings); len(blocking) > 0 {
+		if proposal.Pinned {
+			show(func(pg *page) { pg.linef("The plan file pins the waivers, so a further one needs a new plan.") })
+			return answer, nil
+		}
 		if answer.Consents, err = o.consent(ctx, blocking); err != nil || answer.Consents == nil {
 			return answer, err
 		}

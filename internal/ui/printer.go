@@ -21,6 +21,8 @@ type Printer struct {
 
 	mu  sync.Mutex
 	err error
+	// latest is the time on the last event's line.
+	latest time.Time
 }
 
 // NewPrinter returns a printer of text, or of JSON.

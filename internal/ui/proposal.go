@@ -4,16 +4,10 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/upgraded/upgraded/orchestrator"
 	"github.com/upgraded/upgraded/plugins/finding"
 )
-
-// Plan writes what a run would do.
-func (p *Printer) Plan(proposal orchestrator.Proposal) {
-	emit(p, proposal, func(pg *page) { pg.plan(proposal) })
-}
 
 // Check writes preflight's findings, all of them.
 func (p *Printer) Check(proposal orchestrator.Proposal) {
@@ -62,50 +56,4 @@ func (pg *page) verdict(findings []finding.Finding) {
 		return
 	}
 	pg.linef("Preflight passed.")
-}
-
-func (pg *page) plan(proposal orchestrator.Proposal) {
-	if proposal.UpToDate {
-		pg.linef("Cluster %s already runs %s: nothing to do", proposal.ClusterName, proposal.To)
-		return
-	}
-	verb := "Upgrade"
-	if proposal.Backup != nil {
-		verb = "Restore"
-	}
-	pg.linef("%s %s (%s, %s) from %s to %s, in about %s:", verb, proposal.ClusterName, proposal.Distribution,
-		count(len(proposal.Nodes), "node"), proposal.From, proposal.To, span(seconds(proposal.EstimateSeconds)))
-	marked := false
-	for i, phase := range proposal.Phases {
-		if phase.NoReturn && !marked {
-			pg.linef("  -- point of no return: from here on, only `upgraded restore` goes back --")
-			marked = true
-		}
-		pg.linef("  %d. %s (about %s)", i+1, joined(phaseName(phase.Name, phase.Hop), phase.Summary), span(seconds(phase.EstimateSeconds)))
-		switch nodes := some(phase.Nodes); {
-		case len(phase.Nodes) == 1:
-			pg.linef("     %s", nodes)
-		case len(phase.Nodes) > 1 && phase.Window == 1:
-			pg.linef("     one at a time: %s", nodes)
-		case len(phase.Nodes) > 1:
-			pg.linef("     up to %d at a time: %s", phase.Window, nodes)
-		}
-	}
-	var excluded []string
-	for _, node := range proposal.Nodes {
-		if node.Excluded {
-			excluded = append(excluded, node.Name)
-		}
-	}
-	if len(excluded) > 0 {
-		pg.linef("Excluded: %s", some(excluded))
-	}
-	for _, note := range proposal.Notes {
-		pg.linef("Note: %s", note)
-	}
-	if backup := proposal.Backup; backup != nil {
-		pg.linef("Backup: %s", backup.Dir)
-		pg.linef("EVERY WRITE SINCE %s (%s ago, etcd revision %d) WILL BE LOST: objects created since then vanish, and changed or deleted ones come back as they were.",
-			when(backup.Taken), span(time.Since(backup.Taken)), backup.Revision)
-	}
 }

@@ -1,0 +1,102 @@
+package orchestrator
+
+import (
+	"slices"
+	"time"
+
+	"github.com/upgraded/upgraded/state"
+	"github.com/upgraded/upgraded/steps"
+)
+
+// recentTimings is how many measurements of a phase count. Their median shrugs off one bad night.
+const recentTimings = 5
+
+// history is the stored runs, oldest first, as one cluster sees them.
+type history struct {
+	clusterID string
+	runs      []state.Run
+}
+
+// pace is how long one round of the phase is expected to take.
+func (h history) pace(phase steps.Phase) (time.Duration, state.Basis) {
+	var own, others []time.Duration
+	for _, run := range h.runs {
+		for _, timing := range run.Timings {
+			switch {
+			case timing.Phase != phase.Name || timing.Variant != phase.Variant || timing.Measured <= 0:
+			case run.ClusterID == h.clusterID:
+				own = append(own, timing.Measured)
+			default:
+				others = append(others, timing.Measured)
+			}
+		}
+	}
+	switch {
+	case len(own) > 0:
+		return recentMedian(own), state.ThisCluster
+	case len(others) > 0:
+		return recentMedian(others), state.OtherClusters
+	}
+	return phase.Estimate, state.FirstGuess
+}
+
+// recentMedian takes the longer of two middle values: a window that is too short costs more than one too long.
+func recentMedian(measured []time.Duration) time.Duration {
+	recent := measured[max(0, len(measured)-recentTimings):]
+	slices.Sort(recent)
+	return recent[len(recent)/2]
+}
+
+func timingIndex(timings []state.Timing, phase steps.Phase) int {
+	return slices.IndexFunc(timings, func(t state.Timing) bool { return t.Phase == phase.Name && t.Hop == phase.Hop })
+}
+
+// timingOf is the phase's stored timing. Where a resume has changed its work, that has only the first guess.
+func timingOf(timings []state.Timing, phase steps.Phase) state.Timing {
+	if i := timingIndex(timings, phase); i >= 0 && timings[i].Variant == phase.Variant {
+		return timings[i]
+	}
+	return state.Timing{Phase: phase.Name, Hop: phase.Hop, Variant: phase.Variant, Expected: phase.Estimate, Basis: state.FirstGuess}
+}
+
+// roundsFor is how many rounds so many of the phase's tasks take: as forecast, unless a resume has changed the window.
+func roundsFor(timing state.Timing, phase steps.Phase, tasks int) time.Duration {
+	if timing.Tasks == 0 || timing.Window != phase.Window {
+		return time.Duration(divideUp(tasks, max(1, phase.Window)))
+	}
+	return time.Duration(divideUp(timing.Rounds*tasks, timing.Tasks))
+}
+
+// patience is the estimate by which a phase is judged slow. A quick lab must not make production look slow,
+// so what other clusters taught can only lengthen the first guess.
+func patience(timings []state.Timing, phase steps.Phase, tasks int) time.Duration {
+	timing := timingOf(timings, phase)
+	if timing.Basis == state.OtherClusters {
+		timing.Expected = max(timing.Expected, phase.Estimate)
+	}
+	return roundsFor(timing, phase, tasks) * timing.Expected
+}
+
+// timeLeft is the estimate for so many tasks of a phase, and for the phases after it.
+func timeLeft(timings []state.Timing, phase steps.Phase, tasks int, after []steps.Phase) time.Duration {
+	timing := timingOf(timings, phase)
+	left := roundsFor(timing, phase, tasks) * timing.Expected
+	for _, next := range after {
+		left += timeLeft(timings, next, len(next.Tasks), nil)
+	}
+	return left
+}
+
+// measure records how long the last so many tasks of a phase took.
+func (r *run) measure(phase steps.Phase, tasks int, took time.Duration) error {
+	i := timingIndex(r.heading().Timings, phase)
+	if i < 0 || took <= 0 {
+		return nil
+	}
+	return r.edit(state.Change{}, func(heading *state.Run) {
+		timing := timingOf(heading.Timings, phase)
+		timing.Measured = took / roundsFor(timing, phase, tasks)
+		heading.Timings = slices.Clone(heading.Timings)
+		heading.Timings[i] = timing
+	})
+}

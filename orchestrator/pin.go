@@ -1,0 +1,176 @@
+package orchestrator
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/upgraded/upgraded/steps"
+)
+
+const (
+	// PinFormat is the version of the plan file.
+	PinFormat = 1
+	// maxPinBytes is several times the file for 5,000 nodes, and fits a request to the daemon.
+	maxPinBytes = 15 << 20
+)
+
+// Pin is a plan file: all that decides what a run does, and nothing that drifts, such as a forecast or an estimate.
+type Pin struct {
+	Format int `json:"planFormat"`
+	// Digest covers the content and not its layout. It shows up edits and damage, and is no signature.
+	Digest string `json:"digest"`
+	steps.Identity
+	Distribution string            `json:"distribution"`
+	From         string            `json:"from"`
+	To           string            `json:"to"`
+	Hops         []string          `json:"hops"`
+	Options      steps.Request     `json:"options"`
+	Premises     map[string]string `json:"premises,omitempty"`
+	Nodes        []steps.Node      `json:"nodes"`
+	Phases       []PinnedPhase     `json:"phases"`
+}
+
+// PinnedPhase is one phase of a Pin.
+type PinnedPhase struct {
+	Name    string   `json:"name"`
+	Hop     string   `json:"hop,omitempty"`
+	Variant string   `json:"variant,omitempty"`
+	Window  int      `json:"window"`
+	Steps   []string `json:"steps"`
+	Nodes   []string `json:"nodes"`
+}
+
+// NewPin pins the proposal that request led to.
+func NewPin(request steps.Request, proposal Proposal) *Pin {
+	request.To = proposal.To
+	pin := &Pin{Format: PinFormat, Identity: proposal.Identity, Distribution: proposal.Distribution, From: proposal.From, To: proposal.To,
+		Hops: proposal.Hops, Options: request, Premises: proposal.Premises, Nodes: proposal.Nodes, Phases: []PinnedPhase{}}
+	for _, phase := range proposal.Phases {
+		pin.Phases = append(pin.Phases, PinnedPhase{phase.Name, phase.Hop, phase.Variant, phase.Window, phase.Steps, phase.Nodes})
+	}
+	pin.Digest = pin.digest()
+	return pin
+}
+
+func (p *Pin) digest() string {
+	content := *p
+	content.Digest = ""
+	text, _ := json.Marshal(content) // It has only strings, numbers and lists of them.
+	sum := sha256.Sum256(text)
+	return hex.EncodeToString(sum[:])
+}
+
+// ErrNoPin is wrapped by ReadPin where the text does not even claim to be a plan file.
+var ErrNoPin = errors.New("it is no plan file")
+
+// ReadPin reads a plan file.
+func ReadPin(source io.Reader) (*Pin, error) {
+	const remedy = "write it with `upgraded plan --out FILE`"
+	decoded := transform.NewReader(source, unicode.BOMOverride(unicode.UTF8.NewDecoder()))
+	text, err := io.ReadAll(io.LimitReader(decoded, maxPinBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(text) > maxPinBytes {
+		return nil, fmt.Errorf("%w: it is larger than %d MiB", ErrNoPin, maxPinBytes>>20)
+	}
+	// A strange field, as a later format may have, still lets the others be read.
+	var pin Pin
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.DisallowUnknownFields()
+	switch err := decoder.Decode(&pin); {
+	case !json.Valid(text):
+		return nil, fmt.Errorf("%w, or not a whole one: it is not valid JSON; %s", ErrNoPin, remedy)
+	case pin.Format < 1:
+		return nil, fmt.Errorf("%w: it has no planFormat; %s", ErrNoPin, remedy)
+	case pin.Format > PinFormat:
+		return nil, fmt.Errorf("it has format %d, and this release reads format %d; use the release that wrote it, or %s", pin.Format, PinFormat, remedy)
+	case err != nil || pin.Digest != pin.digest():
+		return nil, fmt.Errorf("its content does not match its digest, so it was edited or damaged; %s", remedy)
+	}
+	return &pin, nil
+}
+
+// pinned returns the order with its Pin's options. How the cluster is reached may differ, since its identity is checked.
+func (o Order) pinned() (Order, error) {
+	if o.Pin == nil {
+		return o, nil
+	}
+	if o.TakeOver {
+		return o, inputErrorf("--take-over would fence a run before the plan could be compared with the cluster; take over without --plan")
+	}
+	given, planned := o.Request, o.Pin.Options
+	if given.To != "" && names(given.To, planned.To) {
+		given.To = ""
+	}
+	if added := optionsBeyond(planned, given); len(added) > 0 {
+		return o, inputErrorf("the plan pins its options, and these are not among them:%s\n"+
+			"drop them from the flags, the UPGRADED_ variables and --config, or plan again with them; `upgraded resume` changes those of a run that has begun", listed(added))
+	}
+	o.Request = planned
+	o.Request.Inventory = cmp.Or(given.Inventory, planned.Inventory)
+	o.Request.Kubeconfig = cmp.Or(given.Kubeconfig, planned.Kubeconfig)
+	o.Request.VaultPasswordFile = cmp.Or(given.VaultPasswordFile, planned.VaultPasswordFile)
+	return o, nil
+}
+
+// optionsBeyond spells, as flags, the options of other that planned lacks.
+func optionsBeyond(planned, other steps.Request) []string {
+	planned.ControlPlane = cmp.Or(planned.ControlPlane, steps.Handover)
+	known := map[string]bool{}
+	for _, flag := range pinnedFlags(planned) {
+		known[flag] = true
+	}
+	return slices.DeleteFunc(pinnedFlags(other), func(flag string) bool { return known[flag] })
+}
+
+func pinnedFlags(request steps.Request) (flags []string) {
+	add := func(name string, values ...string) {
+		for _, value := range values {
+			if value != "" {
+				flags = append(flags, "--"+name+" "+value)
+			}
+		}
+	}
+	add("to", request.To)
+	add("control-plane", request.ControlPlane)
+	add("patches", request.Patches)
+	add("max-unavailable", request.MaxUnavailable)
+	add("plugin-dir", request.PluginDir)
+	add("probe-image", request.ProbeImage)
+	add("exclude", request.Exclude...)
+	for _, waiver := range request.Waivers {
+		add("waive", waiver.String())
+	}
+	for _, limit := range request.GroupCaps {
+		add("max-unavailable-in", limit.Group+"="+limit.Limit)
+	}
+	if request.SkipPatchDrain {
+		flags = append(flags, "--skip-patch-drain")
+	}
+	return flags
+}
+
+// resumedBy returns what a pinned order gives to the cluster's unfinished run, if that run began from the same plan.
+// Options that `resume` has changed since were a person's later decision, and stay.
+func (r *run) resumedBy(order Order, operator Operator) (steps.Request, error) {
+	heading := r.heading()
+	if heading.PlanDigest != order.Pin.Digest {
+		return steps.Request{}, inputErrorf("cluster %s has an unfinished run to %s that did not begin from this plan; go on with `%s`, or end it with `%s`",
+			heading.ClusterName, heading.To, r.engine.commandLine("resume", heading), r.engine.commandLine("abort", heading))
+	}
+	if added := optionsBeyond(order.Pin.Options, r.request()); len(added) > 0 {
+		operator.Say("The run keeps what a resume has added to the plan:" + listed(added))
+	}
+	return steps.Request{Inventory: order.Request.Inventory, Kubeconfig: order.Request.Kubeconfig, VaultPasswordFile: order.Request.VaultPasswordFile}, nil
+}
