@@ -54,7 +54,7 @@ func (r *run) sweep(ctx context.Context, watch steps.Watch) (cordoned []*corev1.
 }
 
 func (c *cluster) Abort(ctx context.Context, stored steps.Run, watch steps.Watch) ([]string, error) {
-	r, err := c.newRun(stored)
+	r, err := c.newPartialRun(stored)
 	if err != nil {
 		return nil, err
 	}
@@ -113,10 +113,14 @@ func (r *run) mendHosts(ctx context.Context, watch steps.Watch) (machines map[st
 func (r *run) versionsLeft(machines map[string]machine) []string {
 	var left []string
 	for _, p := range r.Planes {
-		if m, known := machines[p.Node]; known && m.manifests.complete() == nil {
-			if _, newest, _ := m.manifests.versions(); newest != p.Version {
-				left = append(left, fmt.Sprintf("the control plane on %s stays at %s", p.Node, newest))
-			}
+		m, known := machines[p.Node]
+		if !known {
+			continue
+		}
+		if m.manifests.complete() != nil {
+			left = append(left, fmt.Sprintf("THE CONTROL PLANE ON %s IS DOWN, since it lacks manifests; if a restore removed them, run upgraded restore again", p.Node))
+		} else if _, newest, _ := m.manifests.versions(); newest != p.Newest {
+			left = append(left, fmt.Sprintf("the control plane on %s stays at %s", p.Node, newest))
 		}
 	}
 	upgraded := 0

@@ -156,12 +156,12 @@ func planesOf(machines []machine) ([]plane, error) {
 		if err := m.manifests.complete(); err != nil {
 			return nil, badInput("%s: %w", m.host.Name(), err)
 		}
-		oldest, _, err := m.manifests.versions()
+		oldest, newest, err := m.manifests.versions()
 		if err != nil {
 			return nil, badInput("%s: %w", m.host.Name(), err)
 		}
 		planes = append(planes, plane{
-			Node: m.node, Host: m.host.Name(), Hostname: m.hostname, Version: oldest,
+			Node: m.node, Host: m.host.Name(), Hostname: m.hostname, Version: oldest, Newest: newest,
 			API: m.manifests[apiServerName].apiAddress(), Etcd: m.manifests[etcdName].etcdAddress(),
 		})
 	}

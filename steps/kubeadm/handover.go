@@ -58,7 +58,8 @@ func (r *run) handOver(node, hop string) steps.Step {
 			return err
 		}
 		err = r.disrupt(ctx, watch, node, func(members []etcd.Member) job {
-			return job{script: handOverScript, name: hop, args: append(args, hop, etcdAction(node, live, rendered[etcdName], members), live.etcdData())}
+			own := []string{hop, etcdAction(node, live, rendered[etcdName], members), live.etcdData()}
+			return job{script: handOverScript, name: hop, args: slices.Concat(args, own, m.manifests.healthURLs())}
 		})
 		return rolledBack(err, node, "the old control plane", "mend the cause in ConfigMap kube-system/kubeadm-config, in --patches, or on the host")
 	})
@@ -82,7 +83,7 @@ func podArguments(node string, stopping, starting manifests) ([]string, error) {
 		return nil, fmt.Errorf("read the API server's port on %s: %w", node, err)
 	}
 	urls := starting.healthURLs()
-	if urls == nil {
+	if urls == nil || stopping.healthURLs() == nil {
 		return nil, fmt.Errorf("a component on %s has no HTTP probe to be judged by; abort, and start again with --control-plane kubeadm", node)
 	}
 	grace := requestGrace

@@ -105,6 +105,9 @@ func (r *run) awaitNode(node string) steps.Step {
 		if err := r.awaitKubelet(ctx, watch, node, r.Spec.To); err != nil {
 			return err
 		}
+		if err := r.renewKubeProxy(ctx, watch, node); err != nil {
+			return err
+		}
 		if _, isPlane := r.plane(node); isPlane {
 			// The new kubelet may have restarted the static pods while the Node still read Ready.
 			return r.awaitSteady(ctx, watch)

@@ -52,7 +52,7 @@ func (c *cluster) Plan(stored steps.Run) (steps.Plan, error) {
 			Limit: quorumLimit, Outages: r.outages(r.changingMinor(planes)), OutageLike: "control-plane",
 		},
 		steps.Phase{
-			Name: "prepare-workers", Summary: "steer evicted pods away from nodes still to be done, and let kube-proxy finish rolling out",
+			Name: "prepare-workers", Summary: "steer evicted pods away from nodes still to be done, and give kube-proxy a minute to roll out",
 			Tasks: []steps.Task{{Steps: []steps.Step{r.taintNodes(slices.Concat(canary, workers)), r.awaitKubeProxy()}}}, Estimate: 10 * time.Second,
 		},
 		steps.Phase{
@@ -84,7 +84,7 @@ func (r *run) controlPlanePhases(hop string) []steps.Phase {
 			behind = append(behind, p.Node)
 		}
 	}
-	if older(hop, r.Configured) {
+	if r.passed(hop) {
 		return nil
 	}
 	backUp := steps.Phase{

@@ -38,8 +38,9 @@ type plane struct {
 	// API and Etcd are host:port, as seen from the host.
 	API  string `json:"api"`
 	Etcd string `json:"etcd"`
-	// Version is the oldest among its manifests.
+	// Version is the oldest among its manifests, and Newest the newest.
 	Version string `json:"version"`
+	Newest  string `json:"newest"`
 }
 
 type dueNode struct {
@@ -68,6 +69,16 @@ type run struct {
 }
 
 func (c *cluster) newRun(stored steps.Run) (*run, error) {
+	for _, n := range stored.Spec.Nodes {
+		if n.ControlPlane && c.excludes(n.Name, n.Host) {
+			return nil, cannotExclude(n.Name)
+		}
+	}
+	return c.newPartialRun(stored)
+}
+
+// newPartialRun can do without a control-plane node, as a restore or an abort must when one is lost for good.
+func (c *cluster) newPartialRun(stored steps.Run) (*run, error) {
 	r := &run{cluster: c, Run: stored, hostOf: map[string]remote.Host{}, due: map[string]dueNode{}}
 	if err := json.Unmarshal(stored.Spec.Detail, &r.record); err != nil {
 		return nil, fmt.Errorf("read the stored run: %w", err)
@@ -77,9 +88,6 @@ func (c *cluster) newRun(stored steps.Run) (*run, error) {
 	}
 	for _, n := range stored.Spec.Nodes {
 		if n.Excluded || c.excludes(n.Name, n.Host) {
-			if n.ControlPlane {
-				return nil, cannotExclude(n.Name)
-			}
 			continue
 		}
 		if r.hostOf[n.Name] = c.world.Host(n.Host); r.hostOf[n.Name] == nil {
@@ -91,6 +99,10 @@ func (c *cluster) newRun(stored steps.Run) (*run, error) {
 		if !known && c.world.Host(name) == nil {
 			return nil, badInput("--exclude %s names neither a Node nor an inventory host; check its spelling", name)
 		}
+	}
+	r.Planes = slices.DeleteFunc(r.Planes, func(p plane) bool { return r.hostOf[p.Node] == nil })
+	if len(r.Planes) == 0 {
+		return nil, badInput("--exclude leaves no control-plane node; keep at least one")
 	}
 	var err error
 	if r.clients, err = c.attach(r.Planes); err != nil {
@@ -129,4 +141,9 @@ func (r *run) isDue(name string) bool {
 // found returns a node as discovery saw it.
 func (r *run) found(name string) steps.Node {
 	return r.Spec.Nodes[slices.IndexFunc(r.Spec.Nodes, func(n steps.Node) bool { return n.Name == name })]
+}
+
+// passed reports whether the control plane had left the hop behind at the start, which only workers then go through.
+func (r *run) passed(hop string) bool {
+	return older(hop, r.Configured) || slices.ContainsFunc(r.Planes, func(p plane) bool { return older(hop, p.Newest) })
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net"
 	"strconv"
 
@@ -59,10 +60,14 @@ type initConfiguration struct {
 		Name      string `json:"name"`
 		CRISocket string `json:"criSocket,omitempty"`
 	} `json:"nodeRegistration"`
+	// kubeadm refuses the flag --patches beside --config.
+	Patches struct {
+		Directory string `json:"directory"`
+	} `json:"patches,omitzero"`
 }
 
 // renderInput is the standard input of render.sh.
-func (config configuration) renderInput(m machine, version string) (*bytes.Buffer, error) {
+func (config configuration) renderInput(m machine, version, patches string) (*bytes.Buffer, error) {
 	own := initConfiguration{TypeMeta: metav1.TypeMeta{APIVersion: config.APIVersion, Kind: "InitConfiguration"}}
 	address, port, err := net.SplitHostPort(m.manifests[apiServerName].apiAddress())
 	if err == nil {
@@ -73,11 +78,9 @@ func (config configuration) renderInput(m machine, version string) (*bytes.Buffe
 	}
 	own.LocalAPIEndpoint.AdvertiseAddress = address
 	own.NodeRegistration.Name, own.NodeRegistration.CRISocket = m.node, m.criSocket
+	own.Patches.Directory = patches
 
-	cluster := map[string]json.RawMessage{}
-	for field, value := range config.whole {
-		cluster[field] = value
-	}
+	cluster := maps.Clone(config.whole)
 	cluster["kubernetesVersion"] = json.RawMessage(strconv.Quote("v" + version))
 
 	var input bytes.Buffer
@@ -103,11 +106,11 @@ const (
 
 // render has that version's kubeadm write the node's manifests into a private directory.
 func (c *cluster) render(ctx context.Context, config configuration, m machine, version, keep string) (manifests, error) {
-	input, err := config.renderInput(m, version)
+	input, err := config.renderInput(m, version, c.request.Patches)
 	if err != nil {
 		return nil, err
 	}
-	said, err := ask(ctx, m.host, renderScript, input, version, c.request.Patches, keep)
+	said, err := ask(ctx, m.host, renderScript, input, version, keep)
 	if err != nil || keep == keepInput {
 		return nil, err
 	}

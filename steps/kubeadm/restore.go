@@ -15,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/upgraded/upgraded/internal/inventory"
 	"github.com/upgraded/upgraded/internal/remote"
 	"github.com/upgraded/upgraded/steps"
 )
@@ -32,7 +33,7 @@ type restore struct {
 }
 
 func (c *cluster) Restore(stored steps.Run, backup steps.Backup) (steps.Plan, error) {
-	base, err := c.newRun(stored)
+	base, err := c.newPartialRun(stored)
 	if err != nil {
 		return steps.Plan{}, err
 	}
@@ -44,39 +45,86 @@ func (c *cluster) Restore(stored steps.Run, backup steps.Backup) (steps.Plan, er
 		return steps.Plan{}, badInput("the backup in %s is of another cluster; choose one of this cluster's", backup.Dir)
 	}
 	r := &restore{run: base, index: index, from: backup.Dir, dir: "restore-" + index.Taken.Format("20060102-150405")}
-	var all, planes []string
+	var planes, workers []string
 	for _, n := range r.included() {
-		if saved, backedUp := index.Hosts[n.Name]; backedUp {
-			all = append(all, n.Name)
+		if saved, backedUp := index.Hosts[n.Name]; saved.Etcd != nil {
+			planes = append(planes, n.Name)
+		} else if backedUp {
+			workers = append(workers, n.Name)
+		}
+	}
+	all := slices.Concat(planes, workers)
+	notes, err := r.notes()
+	if err != nil {
+		return steps.Plan{}, err
+	}
+	phase := func(name, summary string, nodes []string, stepsOf ...func(string) steps.Step) steps.Phase {
+		return steps.Phase{Name: name, Summary: summary, Window: stagingWindow, Estimate: 20 * time.Second, Tasks: tasks(nodes, func(node string) (list []steps.Step) {
+			for _, stepOf := range stepsOf {
+				list = append(list, stepOf(node))
+			}
+			return list
+		})}
+	}
+	cluster := []string{""}
+	// Whatever can fail comes first, while a control plane that still works is left working.
+	phases := []steps.Phase{
+		phase("restore-members", "confirm that etcd has no member that the backup lacks", cluster, r.refuseStrangers),
+		phase("restore-stage", "send the backup to the hosts and download their old packages", all, r.stage),
+		phase("restore-etcd", "unpack the snapshot beside each member's data", planes, r.unpackSnapshot("if-able")),
+		phase("restore-workers", "put back the workers' packages and kubelet configuration", workers, r.restoreHost),
+		phase("restore-stop", "stop every API server and etcd member", planes, r.stopPlane),
+		phase("restore-planes", "put back the control-plane hosts' packages and kubelet configuration", planes, r.restoreHost, r.unpackSnapshot("surely")),
+		phase("restore-start", "swap in the restored data and put back the manifests", planes, r.startPlane),
+		phase("restore-verify", "wait for the control plane", cluster, r.awaitPlanes),
+		phase("restore-nodes", "restart each kubelet against the restored cluster, and wait for its Node", all, r.rejoin),
+		phase("restore-tidy", "remove the probes that the snapshot holds", cluster, func(string) steps.Step { return r.removeMarks() }),
+	}
+	phases = slices.DeleteFunc(phases, func(p steps.Phase) bool { return len(p.Tasks) == 0 })
+	phases[3].NoReturn = true
+	return steps.Plan{Phases: phases, Notes: notes}, nil
+}
+
+// notes also refuses a control plane that has changed since the backup: members that the restore
+// did not stop would go on serving today's data beside it.
+func (r *restore) notes() ([]string, error) {
+	notes := []string{
+		"The API is down for part of the time, and no node is drained: a kubelet that changes minor may restart its containers.",
+		"Each member's present data is kept beside the restored data, as member.before-" + r.dir + "-*. Remove it when it is no longer wanted.",
+	}
+	for _, host := range r.hosts(inventory.ControlPlane) {
+		if !slices.ContainsFunc(r.Spec.Nodes, func(n steps.Node) bool { return n.Host == host.Name() }) {
+			return nil, badInput("%s is a control-plane host that the backup does not know; run kubeadm reset on it, take it out of the inventory, and join it again after the restore", host.Name())
+		}
+	}
+	for _, n := range r.Spec.Nodes {
+		if n.ControlPlane && r.hostOf[n.Name] == nil {
+			notes = append(notes, "etcd is restored without "+n.Name+". Keep that host off until kubeadm reset has been run on it; then it can join again.")
+		}
+	}
+	return notes, nil
+}
+
+func (r *restore) refuseStrangers(string) steps.Step {
+	return r.step("confirm-members", "", func(ctx context.Context, _ steps.Watch) error {
+		known := map[string]bool{}
+		for _, saved := range r.index.Hosts {
 			if saved.Etcd != nil {
-				planes = append(planes, n.Name)
+				known[saved.Etcd.Name] = true
 			}
 		}
-	}
-	phase := func(name, summary string, nodes []string, stepOf func(string) steps.Step) steps.Phase {
-		return steps.Phase{
-			Name: name, Summary: summary, Window: stagingWindow, Estimate: 20 * time.Second,
-			Tasks: tasks(nodes, func(node string) []steps.Step { return []steps.Step{stepOf(node)} }),
+		// An etcd that does not answer lists no members, and then the inventory is all there is to go by.
+		for _, member := range r.etcd.Status(ctx) {
+			if member.Node == "" && member.Name != "" && !known[member.Name] {
+				return &steps.Blocker{
+					Reason: steps.ReasonEtcdUnhealthy,
+					Cause:  "etcd member " + member.Name + " joined after the backup, and would go on serving today's data",
+					Remedy: "run kubeadm reset on its host, and join it again after the restore",
+				}
+			}
 		}
-	}
-	stop := phase("restore-stop", "stop every API server and etcd member", planes, r.stopPlane)
-	stop.NoReturn = true
-	return steps.Plan{
-		Phases: []steps.Phase{
-			phase("restore-stage", "send the backup to the hosts and download their old packages", all, r.stage),
-			stop,
-			phase("restore-hosts", "put back the packages and the kubelets' configuration", all, r.restoreHost),
-			phase("restore-etcd", "unpack the snapshot for every member", planes, r.unpackSnapshot),
-			phase("restore-start", "swap in the restored data and put back the manifests", planes, r.startPlane),
-			phase("restore-verify", "wait for the control plane", []string{""}, r.awaitPlanes),
-			phase("restore-nodes", "restart each kubelet against the restored cluster, and wait for its Node", all, r.rejoin),
-			phase("restore-tidy", "remove the probes that the snapshot holds", []string{""}, func(string) steps.Step { return r.removeMarks() }),
-		},
-		Notes: []string{
-			"The API is down throughout, and no node is drained: a kubelet that changes minor may restart its containers.",
-			"Each member's present data is kept beside the restored data, as member.before-" + r.dir + "-*. Remove it when it is no longer wanted.",
-		},
-	}, nil
+		return nil
+	})
 }
 
 // changed lists the host's packages that differ from the backup's.
@@ -144,11 +192,16 @@ func (f *progressFile) Seek(offset int64, whence int) (int64, error) {
 	return f.file.Seek(offset, whence)
 }
 
-// unpackingPod runs etcdutl from the image that will serve the data.
+// unpackingPod runs etcd's own tool, from the image that will serve the data.
 func (r *restore) unpackingPod(member etcdMember) corev1.Pod {
+	// The images of 3.5 may lack etcdutl, and 3.6 took the command out of etcdctl.
+	tool := "etcdutl"
+	if version, _ := imageVersion(member.Image); older(version, "3.6.0") {
+		tool = "etcdctl"
+	}
 	var peers []string
 	for _, node := range slices.Sorted(maps.Keys(r.index.Hosts)) {
-		if other := r.index.Hosts[node].Etcd; other != nil {
+		if other := r.index.Hosts[node].Etcd; other != nil && r.hostOf[node] != nil {
 			for url := range strings.SplitSeq(other.PeerURL, ",") {
 				peers = append(peers, other.Name+"="+url)
 			}
@@ -167,14 +220,14 @@ func (r *restore) unpackingPod(member etcdMember) corev1.Pod {
 			InitContainers: []corev1.Container{{
 				Name: "restore", Image: member.Image, ImagePullPolicy: corev1.PullIfNotPresent,
 				Command: []string{
-					"etcdutl", "snapshot", "restore", "/backup/" + snapshotFile, "--data-dir=/data/upgraded-restored",
+					tool, "snapshot", "restore", "/backup/" + snapshotFile, "--data-dir=/data/upgraded-restored",
 					"--name=" + member.Name, "--initial-advertise-peer-urls=" + member.PeerURL,
 					"--initial-cluster=" + strings.Join(peers, ","), "--initial-cluster-token=" + r.dir,
 					"--bump-revision=" + revisionBump, "--mark-compacted",
 				},
 				VolumeMounts: []corev1.VolumeMount{{Name: "backup", MountPath: "/backup"}, {Name: "data", MountPath: "/data"}},
 			}},
-			Containers: []corev1.Container{{Name: "done", Image: member.Image, ImagePullPolicy: corev1.PullIfNotPresent, Command: []string{"etcdutl", "version"}}},
+			Containers: []corev1.Container{{Name: "done", Image: member.Image, ImagePullPolicy: corev1.PullIfNotPresent, Command: []string{tool, "version"}}},
 		},
 	}
 }
@@ -193,8 +246,11 @@ func (r *restore) restoreHost(node string) steps.Step {
 	return r.jobStep("restore-host", node, restoreHostScript, r.dir)
 }
 
-func (r *restore) unpackSnapshot(node string) steps.Step {
-	return r.jobStep("unpack-snapshot", node, restoreEtcdScript, node, r.dir, r.index.Hosts[node].Etcd.DataDir)
+// unpackSnapshot needs a kubelet. Where that is what is broken, it is done once the old one is back.
+func (r *restore) unpackSnapshot(when string) func(string) steps.Step {
+	return func(node string) steps.Step {
+		return r.jobStep("unpack-snapshot", node, restoreEtcdScript, node, r.dir, r.index.Hosts[node].Etcd.DataDir, when)
+	}
 }
 
 func (r *restore) startPlane(node string) steps.Step {

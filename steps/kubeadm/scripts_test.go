@@ -154,3 +154,14 @@ func TestGist(t *testing.T) {
 		}
 	}
 }
+
+func TestManifestsThatAnOperatorRemovedStayAway(t *testing.T) {
+	h := newFakeHost(t)
+	for _, component := range components {
+		h.write("/etc/kubernetes/manifests/"+component+".yaml", "old")
+	}
+	h.must(script("lib/manifests"), "save_manifests; arm")
+	h.must(script("lib/manifests"), `rm "$LIVE/etcd.yaml"`)
+	h.must(mendScript, "")
+	h.want("/etc/kubernetes/manifests/etcd.yaml", "absent")
+}

@@ -47,7 +47,7 @@ func (r *run) stageImages(node string) steps.Step {
 			return r.pullKubeProxy(ctx, watch, node, fmt.Sprintf("%s/%s:v%s", config.ImageRepository, kubeProxyName, r.Spec.To))
 		}
 		for _, hop := range r.Hops {
-			if older(hop, r.Configured) {
+			if r.passed(hop) {
 				continue
 			}
 			if _, _, err := r.prepare(ctx, config, node, hop); err != nil {

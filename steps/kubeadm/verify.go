@@ -7,12 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/version"
 
-	"github.com/upgraded/upgraded/internal/kube"
 	"github.com/upgraded/upgraded/internal/remote"
 	"github.com/upgraded/upgraded/steps"
 )
@@ -40,7 +38,7 @@ func (r *run) verifyVersions() steps.Step {
 		if err := await(ctx, watch, func() *steps.Blocker { return r.laggingKubelet(ctx) }); err != nil {
 			return err
 		}
-		if err := r.kubeProxyRolledOut(ctx, watch); err != nil {
+		if err := r.renewKubeProxy(ctx, watch, ""); err != nil {
 			return err
 		}
 		return r.coreDNSRolledOut(ctx, watch)
@@ -85,50 +83,6 @@ func (r *run) laggingKubelet(ctx context.Context) *steps.Blocker {
 		}
 	}
 	return nil
-}
-
-// awaitKubeProxy keeps a drain from changing endpoints while a node has no kube-proxy to follow them.
-func (r *run) awaitKubeProxy() steps.Step {
-	return r.step("await-kube-proxy", "", r.kubeProxyRolledOut)
-}
-
-func (r *run) kubeProxyRolledOut(ctx context.Context, watch steps.Watch) error {
-	if r.NoKubeProxy {
-		return nil
-	}
-	most := 0
-	return await(ctx, watch, func() *steps.Blocker {
-		set, err := r.api.AppsV1().DaemonSets(metav1.NamespaceSystem).Get(ctx, kubeProxyName, metav1.GetOptions{})
-		if err == nil {
-			err = r.view.Sync(ctx)
-		}
-		if err != nil {
-			return apiTrouble(err)
-		}
-		image := set.Spec.Template.Spec.Containers[0].Image
-		if running, _ := imageVersion(image); running != r.Spec.To {
-			return addonBlocker("DaemonSet kube-system/kube-proxy has image %s, not %s", image, r.Spec.To)
-		}
-		if set.Status.ObservedGeneration < set.Generation {
-			return addonBlocker("DaemonSet kube-system/kube-proxy has not begun to roll out")
-		}
-		// An excluded node may be down, so its pod is not waited for.
-		excluded := len(r.Spec.Nodes) - len(r.hostOf)
-		updated := int(min(set.Status.UpdatedNumberScheduled, set.Status.NumberReady))
-		if updated > most {
-			most = updated
-			watch.Progress(fmt.Sprintf("kube-proxy is new on %d nodes", updated))
-		}
-		for _, pod := range r.view.PodsOf("DaemonSet kube-system/" + kubeProxyName) {
-			if r.hostOf[pod.Spec.NodeName] != nil && !kube.PodReady(pod) {
-				return addonBlocker("pod kube-system/%s on %s is not ready", pod.Name, pod.Spec.NodeName)
-			}
-		}
-		if set.Spec.UpdateStrategy.Type != appsv1.OnDeleteDaemonSetStrategyType && updated+excluded < int(set.Status.DesiredNumberScheduled) {
-			return addonBlocker("DaemonSet kube-system/kube-proxy is rolling out")
-		}
-		return nil
-	})
 }
 
 func (r *run) coreDNSRolledOut(ctx context.Context, watch steps.Watch) error {

@@ -110,6 +110,11 @@ func route(seen []sighting, wanted target, newest func(target) (string, error)) 
 		if err != nil {
 			return nil, err
 		}
+		for _, s := range seen {
+			if minor(s.version) == between && older(hop, s.version) {
+				return nil, badInput("%s is %s, but the repositories offer only %s of that minor; update the mirror", s.what, s.version, hop)
+			}
+		}
 		hops = append(hops, hop)
 	}
 	return append(hops, final), nil

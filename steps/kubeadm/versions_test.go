@@ -76,6 +76,7 @@ func TestRoute(t *testing.T) {
 		{"a lagging kubeadm skips no minor", "1.34.3", seen("1.34.3", "1.32.1"), "[1.33.5 1.34.3]"},
 		{"an older patch is refused", "1.33.2", seen("1.33.2", "1.33.4"), "part 1 is 1.33.4, so 1.33.2 would be a downgrade"},
 		{"a mirror that lags is refused", "1.33", seen("1.33.7"), "1.33.5 would be a downgrade"},
+		{"so is one that lags on the way", "1.34", seen("1.32.1", "1.33.7"), "offer only 1.33.5"},
 		{"an older minor is refused", "1.32", seen("1.33.4"), "1.32 would be a downgrade"},
 		{"too far for the kubelets", "1.34.3", seen("1.30.1"), "run with --to 1.33 first"},
 	} {

@@ -136,6 +136,7 @@ func (w *world) replica(load *workload, node string) *corev1.Pod {
 func proxyPod(node string, spec corev1.PodSpec) *corev1.Pod {
 	pod := &corev1.Pod{ObjectMeta: inSystem(kubeProxy + "-" + node), Spec: spec}
 	pod.OwnerReferences, pod.Spec.NodeName = ownedBy("DaemonSet", kubeProxy), node
+	pod.Labels = map[string]string{"k8s-app": kubeProxy}
 	return pod
 }
 
@@ -281,6 +282,10 @@ func (w *world) rollOutProxy() {
 	var serving, updated int32
 	for _, m := range w.machines {
 		pod := get[*corev1.Pod](w, "pods", kubeProxy+"-"+m.name)
+		if pod == nil {
+			w.put("pods", proxyPod(m.name, set.Spec.Template.Spec))
+			continue
+		}
 		if isServing(pod) {
 			serving++
 		}

@@ -72,7 +72,7 @@ func effect(script string, args []string) (name string, kind history.Kind) {
 		return "unlock", history.Probed
 	case script == "fetch-target", script == "remove-target", script == "archive":
 		return script, history.Probed
-	case script == "keep-file", script == "render" && args[2] != "nothing", jobs[script] != nil:
+	case script == "keep-file", script == "render" && args[1] != "nothing", jobs[script] != nil:
 		return script, history.Wrote
 	}
 	return "", ""
@@ -90,7 +90,7 @@ func inspect(c *call) {
 }
 
 func render(c *call) {
-	version, keep := c.args[0], c.args[2]
+	version, keep := c.args[0], c.args[1]
 	if keep != "nothing" {
 		c.files[version+"/config.yaml"] = c.stdin
 	}

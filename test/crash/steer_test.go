@@ -139,8 +139,8 @@ func TestAbort(t *testing.T) {
 }
 
 func TestRestoreGoesInOrder(t *testing.T) {
-	order := []string{"restore-stage", "restore-stop", "restore-host", "restore-etcd", "restore-start", "restart-kubelet"}
-	for _, job := range order[:5] {
+	order := []string{"restore-stage", "restore-etcd", "restore-host", "restore-stop", "restore-host", "restore-etcd", "restore-start", "restart-kubelet"}
+	for _, job := range []string{"restore-stage", "restore-etcd", "restore-stop", "restore-host", "restore-start"} {
 		t.Run("killed at "+job, func(t *testing.T) {
 			t.Parallel()
 			try(t, current, func(tr *trial) {

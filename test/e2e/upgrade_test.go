@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/upgraded/upgraded/test/lab"
@@ -27,9 +28,19 @@ func TestMinorUpgradeOfThreePlusThree(t *testing.T) {
 
 func TestPatchUpgradeThenNothingToDo(t *testing.T) {
 	c := boot(t, lab.Options{Version: lab.EarlyPatch})
+	c.on("cp1", `mkdir /etc/patches && echo 'metadata: {labels: {patched: "yes"}}' >/etc/patches/kube-scheduler.yaml &&
+		sed -i 's/^    tier: control-plane/&\n    patched: "yes"/' /etc/kubernetes/manifests/kube-scheduler.yaml`)
+	c.waitFor("the patched scheduler", func() bool {
+		return c.kubectl("get", "pods", "--namespace=kube-system", "--selector=patched", "--field-selector=status.phase=Running", "--output=name") != ""
+	})
 
-	c.start(lab.NextMinor, "--on-halt=exit").expectExit(0)
+	unpatched := c.start(lab.NextMinor, "--on-halt=exit")
+	unpatched.expectExit(3)
+	unpatched.waitOutput("label patched would be lost")
+
+	c.start(lab.NextMinor, "--patches=/etc/patches", "--on-halt=exit").expectExit(0)
 	c.assertUpgraded(lab.NextMinor)
+	c.on("cp1", "grep -q patched /etc/kubernetes/manifests/kube-scheduler.yaml")
 
 	c.found = nil
 	again := c.start(lab.NextMinor, "--on-halt=exit")
@@ -63,4 +74,18 @@ func TestPlainKubeadm(t *testing.T) {
 
 	// kubeadm replaces etcd under a running API server, and the kubelets connected to that miss their heartbeats.
 	c.assertUpgraded(lab.EarlyPatch, workerOutage)
+}
+
+func TestThreeMinorsInOneRun(t *testing.T) {
+	c := boot(t, lab.Options{Version: "1.31.4", Workers: 2, Offer: []string{"1.32.3", lab.Current, lab.NextMinor}})
+
+	run := c.start(lab.NextMinor, "--on-halt=exit", "--verbose")
+	run.expectExit(0)
+
+	c.assertUpgraded(lab.NextMinor)
+	for _, worker := range c.Workers() {
+		if drains := strings.Count(run.output(), worker+" drain-node: started"); drains != 1 {
+			t.Errorf("%s was drained %d times, want once", worker, drains)
+		}
+	}
 }

@@ -29,7 +29,7 @@ func disk(env *plugins.Env, k kubelet) []plugins.Finding {
 	for _, d := range k.Disks {
 		byDevice[d.Device] = append(byDevice[d.Device], d)
 	}
-	needs, thresholds := spaceNeeded(k.host, env.To), k.evictionHard()
+	needs, thresholds := spaceNeeded(k.host, env.To, k.Etcd != nil && len(k.Etcd.Members) == 1), k.evictionHard()
 	var findings []plugins.Finding
 	for _, device := range slices.Sorted(maps.Keys(byDevice)) {
 		var paths []string
@@ -58,7 +58,7 @@ func disk(env *plugins.Env, k kubelet) []plugins.Finding {
 }
 
 // spaceNeeded is a generous estimate of what the run adds. Packages and images are staged for every minor at once.
-func spaceNeeded(h host, target string) map[facts.DiskUse]int64 {
+func spaceNeeded(h host, target string, loneMember bool) map[facts.DiskUse]int64 {
 	minors := int64(1)
 	from, fromErr := version.ParseGeneric(h.node.Version)
 	if to, err := version.ParseGeneric(target); err == nil && fromErr == nil {
@@ -79,6 +79,10 @@ func spaceNeeded(h host, target string) map[facts.DiskUse]int64 {
 		// kubeadm copies the data directory and leaves the copy.
 		needs[facts.DiskBackups] += minors * h.Etcd.DataBytes
 		needs[facts.DiskWork] += h.Etcd.DBBytes
+		if loneMember {
+			// The handover keeps a copy beside the data, to go back to.
+			needs[facts.DiskEtcd] += h.Etcd.DataBytes
+		}
 	}
 	return needs
 }

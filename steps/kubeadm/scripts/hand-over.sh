@@ -4,6 +4,16 @@
 # shellcheck disable=SC2034,SC2086 # the library reads the variables; one word for each control group
 NODE=$1 port=$2 grace=$3 ETCD_URL=$4 API_URL=$5 MANAGER_URL=$6 SCHEDULER_URL=$7
 dir=$WORK/$8 ETCD=$9 data=${10}
+shift 10
+OLD_URLS=$*
+
+# going_back judges the old components by their own probes, which another version may have spelled differently.
+going_back() {
+	read -r ETCD_URL API_URL MANAGER_URL SCHEDULER_URL <<-URLS
+		$OLD_URLS
+	URLS
+	want old
+}
 
 # The old manifests that a hand-over left unfinished are still the ones to go back to.
 complete_manifests
@@ -26,7 +36,7 @@ put_back() {
 
 revert_etcd() {
 	[ "$ETCD" != replace ] || put "$SWAP/old/etcd.yaml" <"$SWAP/new/etcd.yaml"
-	want old
+	going_back
 	if [ "$ETCD" != replace ]; then
 		cgroups=$(pod_cgroups etcd)
 		stop_etcd
@@ -46,7 +56,7 @@ revert_etcd() {
 revert_api() {
 	# A healthy new etcd stays: the old API server works with it, and a second restart would only add risk.
 	put "$SWAP/old/etcd.yaml" <"$LIVE/etcd.yaml"
-	want old
+	going_back
 	cgroups=$(pod_cgroups kube-apiserver kube-controller-manager kube-scheduler)
 	stop_api "$port" "$grace"
 	await_release $cgroups
@@ -64,9 +74,18 @@ renew_certificates() {
 	progress "renewed the certificates"
 }
 
+# require_room leaves etcd space for two more log segments beside the copy.
+require_room() {
+	rm -rf "$data/upgraded-copy"
+	needed=$(($(du -sm "$data/member" | cut -f1) + 128))
+	free=$(df -Pm "$data" | awk 'NR == 2 {print $4}')
+	[ "$free" -ge "$needed" ] || fail "failed: $data has $free MiB free, and a copy of etcd's data to go back to needs $needed"
+}
+
 differs=
 for manifest in "$SWAP/new"/*.yaml; do cmp -s "$manifest" "$LIVE/${manifest##*/}" || differs=yes; done
 if [ -n "$differs" ]; then
+	[ "$ETCD" != replace-with-copy ] || require_room
 	renew_certificates
 	cgroups=$(pod_cgroups kube-apiserver kube-controller-manager kube-scheduler)
 	[ "$ETCD" = keep ] || cgroups="$cgroups $(pod_cgroups etcd)"
@@ -74,10 +93,10 @@ if [ -n "$differs" ]; then
 	[ "$ETCD" = keep ] || stop_etcd
 	if [ "$ETCD" = replace-with-copy ]; then
 		allow "600 copying etcd's data"
-		rm -rf "$data/upgraded-copy"
 		echo "$data" | put "$SWAP/etcd-data"
-		cp -a "$data/member" "$data/upgraded-copy"
-		find "$data/upgraded-copy" -exec sync {} +
+		cp -a "$data/member" "$data/upgraded-copy.part"
+		find "$data/upgraded-copy.part" -exec sync {} +
+		mv "$data/upgraded-copy.part" "$data/upgraded-copy"
 	fi
 	await_release $cgroups
 fi

@@ -1,8 +1,8 @@
 #!/bin/sh
-# render.sh VERSION PATCHES KEEP: has kubeadm render this node's manifests, and changes none of them.
+# render.sh VERSION KEEP: has kubeadm render this node's manifests, and changes none of them.
 # Standard input: the proxy variables, an empty line, then kubeadm's configuration.
 # KEEP says what stays in the run's directory for later jobs: nothing, all, or input (and nothing is rendered).
-version=$1 patches=$2 keep=$3
+version=$1 keep=$2
 scratch
 while IFS= read -r variable && [ -n "$variable" ]; do printf '%s\n' "$variable"; done >"$SCRATCH/env"
 cat >"$SCRATCH/config.yaml"
@@ -30,8 +30,7 @@ fi
 while IFS= read -r variable; do export "${variable?}"; done <"$SCRATCH/env"
 mkdir "$SCRATCH/dry-run" "$SCRATCH/manifests"
 render() {
-	KUBEADM_INIT_DRYRUN_DIR=$SCRATCH/dry-run "$kubeadm" init phase "$@" --dry-run --config "$SCRATCH/config.yaml" \
-		${patches:+--patches "$patches"} >/dev/null
+	KUBEADM_INIT_DRYRUN_DIR=$SCRATCH/dry-run "$kubeadm" init phase "$@" --dry-run --config "$SCRATCH/config.yaml" >/dev/null
 }
 render control-plane all
 render etcd local

@@ -1,9 +1,10 @@
 #!/bin/sh
-# restore-etcd.sh NODE DIR DATA: has the kubelet run etcdutl from etcd's own image, into a directory beside
+# restore-etcd.sh NODE DIR DATA if-able|surely: has the kubelet unpack the snapshot with etcd's own image, into a directory beside
 # the live data. It works with any runtime, and with the API down.
 # shellcheck disable=SC2034 # the library reads NODE
 NODE=$1 dir=$WORK/$2 data=$3
 [ ! -f "$dir/unpacked" ] || exit 0
+[ "$4" = surely ] || [ "$(kubelet_pid)" != 0 ] || exit 0
 manifest=$LIVE/upgraded-restore.yaml
 trap 'rm -f "$manifest"' EXIT
 
@@ -12,16 +13,22 @@ finished() {
 		# The second container starts only if the first has succeeded.
 		[ ! -d "$logs/done" ] || return 0
 		if grep -qs 'Error: ' "$logs"/restore/*.log; then tail -n 3 "$logs"/restore/*.log && return 2; fi
+		for log in "$logs"/restore/*.log; do [ ! -f "$log" ] || return 1; done
 	done
-	return 1
+	# A pod that has not started by now has a kubelet, an image or a program that does not work.
+	[ "$NOW" -lt "$start_by" ] && return 1
+	kubelet_complaints | tail -n 3
+	return 2
 }
 
 rm -f "$manifest"
 # shellcheck disable=SC2046 # one word for each control group or directory
 await_release $(pod_cgroups upgraded-restore) && rm -rf "$data/upgraded-restored" $(pod_logs upgraded-restore)
 put "$manifest" <"$dir/pod.yaml"
-allow "600 etcdutl is unpacking the snapshot"
-within 600 finished || fail "etcdutl did not unpack the snapshot"
+now
+start_by=$((NOW + 120 * 100))
+allow "600 etcd is unpacking the snapshot"
+within 600 finished || fail "the snapshot was not unpacked"
 find "$data/upgraded-restored" -exec sync {} +
 : | put "$dir/unpacked"
 progress "unpacked the snapshot"

@@ -1,10 +1,10 @@
 #!/bin/sh
 # restore-host.sh DIR: puts back the staged packages and the kubelet's configuration.
 dir=$WORK/$1
-mend_packages
 for package in kubeadm kubelet kubectl; do
 	[ ! -f "$dir/$package/pins" ] || install_staged "$dir/$package" --allow-downgrades
 done
+mend_packages
 # A newer kubeadm adds this file, and would skip its migration if it found one.
 rm -f "$KUBELET/instance-config.yaml"
 tar -xzpf "$dir/files.tar.gz" -C / --exclude "${KUBE#/}"

@@ -156,7 +156,7 @@ mend_packages() {
 	mend_status=0
 	patiently dpkg --force-confdef --force-confold --configure -a || mend_status=$?
 	patiently set_holds
-	[ "$mend_status" != 0 ] || rm "$WORK/holds"
+	[ "$mend_status" = 0 ] && rm "$WORK/holds"
 }
 
 # install_staged DIR [APT OPTION...]
@@ -164,7 +164,8 @@ install_staged() {
 	APT=$1
 	shift
 	[ -f "$APT/pins" ] || fail "the packages staged in $APT are gone"
-	mend_packages
+	# What dpkg cannot configure, the reinstall may mend.
+	mend_packages || :
 	# apt lifts the hold of every package that it changes.
 	[ -f "$WORK/holds" ] || dpkg --get-selections | awk '$2 == "hold"' | put "$WORK/holds"
 	install_status=0

@@ -5,14 +5,17 @@ SWAP=$WORK/swap
 BOOT_UNIT=/etc/systemd/system/upgraded-manifests.service
 BOOT_LINK=/etc/systemd/system/multi-user.target.wants/upgraded-manifests.service
 
-# complete_manifests adds what is missing and overwrites nothing, so it is harmless at any time.
+# complete_manifests adds what is missing and overwrites nothing. Without the boot unit no job of ours was
+# interrupted, and whatever is missing is the operator's doing.
 complete_manifests() {
+	[ -f "$BOOT_UNIT" ] || return 0
 	if [ -f "$SWAP/renewing" ]; then
 		tar -xpf "$SWAP/pki.tar" -C "$KUBE"
 		rm "$SWAP/renewing"
 	fi
 	if [ -f "$SWAP/etcd-data" ]; then
 		data=$(cat "$SWAP/etcd-data")
+		rm -rf "$data/upgraded-copy.part"
 		[ -d "$data/member" ] || [ ! -d "$data/upgraded-copy" ] || mv "$data/upgraded-copy" "$data/member"
 	fi
 	for manifest in "$SWAP/wanted"/*.yaml; do

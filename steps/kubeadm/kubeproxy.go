@@ -1,0 +1,115 @@
+package kubeadm
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/upgraded/upgraded/internal/kube"
+	"github.com/upgraded/upgraded/steps"
+)
+
+// rolloutPatience is how long workers wait for kube-proxy's rollout. It goes one node at a time,
+// so it takes an hour in a large cluster, and never ends while a node is down.
+const rolloutPatience = time.Minute
+
+// awaitKubeProxy spares a small cluster from moving endpoints while a node has no kube-proxy to follow them.
+func (r *run) awaitKubeProxy() steps.Step {
+	return r.step("await-kube-proxy", "", func(ctx context.Context, watch steps.Watch) error {
+		if r.NoKubeProxy {
+			return nil
+		}
+		watch.Allow(rolloutPatience, "kube-proxy is rolling out")
+		until := time.Now().Add(rolloutPatience)
+		return await(ctx, watch, func() *steps.Blocker {
+			set, trouble := r.kubeProxy(ctx)
+			if trouble != nil {
+				return trouble
+			}
+			s := set.Status
+			done := min(s.UpdatedNumberScheduled, s.NumberReady)
+			if s.ObservedGeneration >= set.Generation && done >= s.DesiredNumberScheduled || time.Now().After(until) {
+				return nil
+			}
+			return addonBlocker("kube-proxy is new on %d of %d nodes", done, s.DesiredNumberScheduled)
+		})
+	})
+}
+
+func (r *run) kubeProxy(ctx context.Context) (*appsv1.DaemonSet, *steps.Blocker) {
+	set, err := r.api.AppsV1().DaemonSets(metav1.NamespaceSystem).Get(ctx, kubeProxyName, metav1.GetOptions{})
+	if err != nil {
+		return nil, apiTrouble(err)
+	}
+	if !r.atTarget(set.Spec.Template.Spec) {
+		return nil, addonBlocker("DaemonSet kube-system/kube-proxy does not have the image of %s", r.Spec.To)
+	}
+	return set, nil
+}
+
+func (r *run) atTarget(spec corev1.PodSpec) bool {
+	for _, c := range spec.Containers {
+		if version, _ := imageVersion(c.Image); version == r.Spec.To {
+			return true
+		}
+	}
+	return false
+}
+
+// renewKubeProxy returns when the node's kube-proxy is ready at the target, or with "" when every included node's is.
+// It replaces, one at a time, the pods that the rollout has not reached.
+func (r *run) renewKubeProxy(ctx context.Context, watch steps.Watch, node string) error {
+	if r.NoKubeProxy {
+		return nil
+	}
+	options := metav1.ListOptions{LabelSelector: "k8s-app=" + kubeProxyName}
+	if node != "" {
+		options.FieldSelector = "spec.nodeName=" + node
+	}
+	pods := r.api.CoreV1().Pods(metav1.NamespaceSystem)
+	// emptied is the node whose pod was last seen old, and that must show a new one.
+	emptied := ""
+	return await(ctx, watch, func() *steps.Blocker {
+		if _, trouble := r.kubeProxy(ctx); trouble != nil {
+			return trouble
+		}
+		list, err := pods.List(ctx, options)
+		if err != nil {
+			return apiTrouble(err)
+		}
+		var old *corev1.Pod
+		for i := range list.Items {
+			pod := &list.Items[i]
+			on := pod.Spec.NodeName
+			switch {
+			case r.hostOf[on] == nil, node != "" && on != node:
+			case !r.atTarget(pod.Spec) && pod.DeletionTimestamp == nil:
+				old = pod
+			case !kube.PodReady(pod):
+				return addonBlocker("pod kube-system/%s on %s is not ready", pod.Name, on)
+			case on == emptied:
+				emptied = ""
+				watch.Progress("kube-proxy is new on " + on)
+			}
+		}
+		if old == nil && emptied == "" {
+			return nil
+		}
+		if old != nil && (emptied == "" || emptied == old.Spec.NodeName) {
+			emptied = old.Spec.NodeName
+			eviction := &policyv1.Eviction{
+				ObjectMeta:    metav1.ObjectMeta{Namespace: old.Namespace, Name: old.Name},
+				DeleteOptions: &metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(old.UID))},
+			}
+			if err := pods.EvictV1(ctx, eviction); err != nil {
+				return apiTrouble(fmt.Errorf("evict kube-system/%s: %w", old.Name, err))
+			}
+		}
+		return addonBlocker("kube-proxy on %s is being replaced", emptied)
+	})
+}
