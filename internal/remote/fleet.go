@@ -22,6 +22,8 @@ const (
 	// Each proxy command is a login at the jump host, whose sshd starts dropping them at ten.
 	maxProxyHandshakes = 8
 	maxHandshakes      = 128
+	// Each look at the SSH configuration is a process on this machine.
+	maxLookups = 8
 
 	systemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/opt/bin"
 )
@@ -34,6 +36,7 @@ type Fleet struct {
 	ctx  context.Context
 	stop context.CancelCauseFunc
 
+	lookups         *semaphore.Weighted
 	handshakes      *semaphore.Weighted
 	proxyHandshakes *semaphore.Weighted
 	knownHosts      knownHostsCache
@@ -44,6 +47,8 @@ type Fleet struct {
 	workDir  string
 	path     string
 	timeouts timeouts
+	// smallFleet is how many hosts a fleet may have and still keep its idle connections.
+	smallFleet int
 }
 
 type timeouts struct {
@@ -53,6 +58,8 @@ type timeouts struct {
 	silence time.Duration
 	// start covers the login shell and sudo, which can be slow where DNS or LDAP is.
 	start time.Duration
+	// idle is how long a large fleet keeps a connection that nothing uses.
+	idle time.Duration
 }
 
 var errClosed = errors.New("the connections to the hosts are closed")
@@ -61,12 +68,14 @@ var errClosed = errors.New("the connections to the hosts are closed")
 func New(hosts []inventory.Host) (*Fleet, error) {
 	fleet := &Fleet{
 		hosts:           make(map[string]*host, len(hosts)),
+		lookups:         semaphore.NewWeighted(maxLookups),
 		handshakes:      semaphore.NewWeighted(maxHandshakes),
 		proxyHandshakes: semaphore.NewWeighted(maxProxyHandshakes),
 		jumps:           map[string]*link{},
 		workDir:         WorkDir,
 		path:            systemPath,
-		timeouts:        timeouts{connect: 15 * time.Second, silence: 15 * time.Second, start: time.Minute},
+		timeouts:        timeouts{connect: 15 * time.Second, silence: 15 * time.Second, start: time.Minute, idle: time.Minute},
+		smallFleet:      50,
 	}
 	for _, entry := range hosts {
 		target, err := newTarget(entry)
@@ -130,6 +139,26 @@ func (h *host) Dial(ctx context.Context, network, address string) (net.Conn, err
 
 // forward opens a connection from the link's far end.
 func (l *link) forward(ctx context.Context, network, address string) (net.Conn, error) {
+	release := l.hold()
+	channel, err := l.openChannel(ctx, network, address)
+	if err != nil {
+		release()
+		return nil, err
+	}
+	return heldConn{channel, release}, nil
+}
+
+type heldConn struct {
+	net.Conn
+	release func()
+}
+
+func (c heldConn) Close() error {
+	c.release()
+	return c.Conn.Close()
+}
+
+func (l *link) openChannel(ctx context.Context, network, address string) (net.Conn, error) {
 	conn, err := l.connect(ctx)
 	if err != nil {
 		return nil, err

@@ -23,6 +23,9 @@ type link struct {
 
 	mutex   sync.Mutex
 	current *connection
+	// users counts the calls and forwarded connections under way. used is when the last one ended.
+	users int
+	used  time.Time
 }
 
 // connection is one attempt to connect, and what came of it.
@@ -43,6 +46,28 @@ func (c *connection) lost(err error) error {
 	return context.Cause(c.ctx)
 }
 
+// hold keeps the link's connection from being closed as idle, until release is called.
+func (l *link) hold() (release func()) {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	l.users++
+	return sync.OnceFunc(func() {
+		l.mutex.Lock()
+		defer l.mutex.Unlock()
+		l.users, l.used = l.users-1, time.Now()
+	})
+}
+
+// closeIfIdle spares a long run the keepalives of thousands of hosts that wait their turn.
+func (l *link) closeIfIdle(conn *connection) {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	if len(l.fleet.hosts) > l.fleet.smallFleet && l.users == 0 && time.Since(l.used) > l.fleet.timeouts.idle {
+		_ = conn.lost(errors.New("it was idle"))
+	}
+}
+
+// connect is for a caller that holds the link.
 func (l *link) connect(ctx context.Context) (*connection, error) {
 	if ctx.Err() != nil {
 		return nil, context.Cause(ctx)
@@ -77,6 +102,7 @@ func (l *link) serve(conn *connection) {
 	for sleep(conn.ctx, l.fleet.timeouts.silence/3) == nil {
 		// Any answer will do: watchedConn sees it.
 		_, _, _ = conn.client.SendRequest("keepalive@openssh.com", true, nil)
+		l.closeIfIdle(conn)
 	}
 }
 
@@ -99,10 +125,10 @@ func (l *link) establish(conn *connection) error {
 }
 
 func (l *link) resolve(ctx context.Context) (*route, error) {
-	if err := l.fleet.handshakes.Acquire(ctx, 1); err != nil {
+	if err := l.fleet.lookups.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
-	defer l.fleet.handshakes.Release(1)
+	defer l.fleet.lookups.Release(1)
 	ctx, cancel := context.WithTimeout(ctx, l.fleet.timeouts.start)
 	defer cancel()
 	return l.target.resolve(ctx)

@@ -3,6 +3,8 @@ package remote
 import (
 	"cmp"
 	"context"
+	"errors"
+	"io"
 	"net"
 	"os"
 	"os/exec"
@@ -124,7 +126,8 @@ func (o options) addConfiguration(ctx context.Context, address, accountHome stri
 		}
 		return nil
 	}
-	args := []string{"-G"}
+	// Without -T, a remark on terminals would hide ssh's complaint.
+	args := []string{"-G", "-T"}
 	for flag, value := range map[string]string{"-F": file, "-l": o.first("user"), "-p": o.first("port")} {
 		if value != "" {
 			args = append(args, flag, value)
@@ -134,7 +137,10 @@ func (o options) addConfiguration(ctx context.Context, address, accountHome stri
 	command := exec.CommandContext(ctx, program, append(args, "--", address)...)
 	command.Stderr = &complaint
 	detach(command)
-	output, err := command.Output()
+	output, err := wholeOutput(command)
+	if err != nil && ctx.Err() != nil {
+		return unreachable("ssh -G did not finish reading the SSH configuration; look at this machine's load, and at any Match exec")
+	}
 	if err != nil {
 		return refused("ssh -G cannot read the SSH configuration: %s", cmp.Or(complaint.line(), err.Error()))
 	}
@@ -145,6 +151,23 @@ func (o options) addConfiguration(ctx context.Context, address, accountHome stri
 		}
 	}
 	return nil
+}
+
+// wholeOutput reads to the end however loaded this machine is, and does not mind an agent
+// that a Match exec has left running with standard error open.
+func wholeOutput(command *exec.Cmd) ([]byte, error) {
+	stdout, err := command.StdoutPipe()
+	if err == nil {
+		err = command.Start()
+	}
+	if err != nil {
+		return nil, err
+	}
+	output, readErr := io.ReadAll(stdout)
+	if err := command.Wait(); err != nil && !errors.Is(err, exec.ErrWaitDelay) {
+		return nil, err
+	}
+	return output, readErr
 }
 
 // knownHostsFiles splits a list of files. /dev/null is a way to turn verification off, so it counts as unset.

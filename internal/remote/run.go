@@ -49,6 +49,7 @@ func (h *host) execute(ctx context.Context, command Command, crowded chan<- stru
 	if err := checkSize(command.Script.Text, command.Args); err != nil {
 		return "", err
 	}
+	defer h.link.hold()()
 	conn, err := h.link.connect(ctx)
 	if err != nil {
 		return "", err

@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"os"
+	"os/exec"
 	"strings"
 	"sync"
 	"testing"
@@ -215,4 +216,34 @@ func TestDial(t *testing.T) {
 	}
 	_, err := newServer(t, func(s *server) { s.noForward = true }).host().Dial(t.Context(), "tcp", echo)
 	wantError(t, err, ErrAccess, "AllowTcpForwarding")
+}
+
+func TestALargeFleetClosesOnlyIdleConnections(t *testing.T) {
+	t.Parallel()
+	s := newServer(t)
+	fleet := s.fleet(s.entry)
+	fleet.smallFleet = 0
+	node := fleet.hosts["node"]
+	wantOutput(t, node, script("echo up"), "up\n")
+	conn := must(node.link.connect(t.Context()))
+
+	tunnel := must(node.Dial(t.Context(), "tcp", s.address))
+	if node.link.closeIfIdle(conn); conn.ctx.Err() != nil {
+		t.Fatal("the connection was closed under a tunnel")
+	}
+	check(tunnel.Close())
+	eventually(t, "the idle connection is closed", func() bool {
+		node.link.closeIfIdle(conn)
+		return conn.ctx.Err() != nil
+	})
+	wantOutput(t, node, script("echo again"), "again\n")
+}
+
+func TestAnAgentThatTheConfigurationStartsIsNoFault(t *testing.T) {
+	t.Parallel()
+	command := exec.CommandContext(t.Context(), "sh", "-c", "sleep 2 >/dev/null & echo port 22")
+	command.Stderr, command.WaitDelay = new(tail), time.Millisecond
+	if output, err := wholeOutput(command); string(output) != "port 22\n" || err != nil {
+		t.Errorf("wholeOutput = %q, %v", output, err)
+	}
 }
