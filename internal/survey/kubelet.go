@@ -26,7 +26,7 @@ func kubelet(all records) facts.Kubelet {
 
 func kubeletConfig(r record) facts.KubeletConfig {
 	config := facts.KubeletConfig{Path: r.text(0)}
-	converted, err := yaml.YAMLToJSON(r.bytes(2))
+	converted, err := yaml.YAMLToJSON(r.file(2))
 	switch {
 	case r.text(1) != "found":
 		config.Problem = "is missing"

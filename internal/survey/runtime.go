@@ -116,7 +116,7 @@ func cniConfig(r record) facts.CNIConfig {
 		CNIVersion string
 		Plugins    []plugin
 	}
-	if json.Unmarshal(r.bytes(1), &file) != nil {
+	if json.Unmarshal(r.file(1), &file) != nil {
 		return facts.CNIConfig{Path: r.text(0), Malformed: true}
 	}
 	config := facts.CNIConfig{Path: r.text(0), Version: file.CNIVersion}

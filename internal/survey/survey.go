@@ -83,6 +83,16 @@ func (all records) last(kind string) record {
 	return all[kind][len(all[kind])-1]
 }
 
+// about returns the record of a kind whose first field is subject.
+func (all records) about(kind, subject string) record {
+	for _, r := range all[kind] {
+		if r.text(0) == subject {
+			return r
+		}
+	}
+	return nil
+}
+
 // column returns the first field of each record of a kind.
 func (all records) column(kind string) []string {
 	return each(all[kind], func(r record) string { return r.text(0) })
@@ -101,6 +111,11 @@ func (r record) text(i int) string {
 		return ""
 	}
 	return r[i]
+}
+
+// file returns the text of a file that takes up the rest of the record.
+func (r record) file(i int) []byte {
+	return []byte(strings.ReplaceAll(strings.Join(r[min(i, len(r)):], "\t"), "\r", "\n"))
 }
 
 func (r record) words(i int) []string {

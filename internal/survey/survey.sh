@@ -2,25 +2,39 @@
 # survey.sh [ROOT]: describes this host, one record a line, with tabs between the fields. It changes nothing.
 # Any file read here may hold a credential, so each goes through a filter that lets only named parts out.
 # A probe that fails leaves its records out; the others go on.
+# Starting programs is nearly all of its cost, so the shell's own means are used where they will do.
 set -u
 root=${1:-}
-tab=$(printf '\t')
+tab='	'
+newline='
+'
 # Of a manifest or network configuration, this many bytes are read. Real ones have a few thousand.
 largest=262144
 
-record() { (IFS=$tab && printf '%s\n' "$*"); }
-encode() { base64 | tr -d '\n'; }
+record() { IFS=$tab && printf '%s\n' "$*" && unset IFS; }
+encode() { base64 -w 0; }
 briefly() { timeout -k 1 5 "$@"; }
-# last_value KEY: of the records on standard input, the second field of the last whose first is KEY.
-last_value() { awk -F '\t' -v key="$1" '$1 == key { value = $2 } END { print value }'; }
-# setting KEY FILE...: the last value of a top-level YAML key.
-setting() {
-	key=$1 && shift
-	sed -n "s/^$key:[ \"']*\([^ \"'#\r]*\).*/\1/p" "$@" 2>/dev/null | tail -n 1
+# last PREFIX TEXT: sets value to the rest of the last line that has the prefix, up to any tab.
+last() {
+	value='' IFS=$newline
+	set -f
+	for line in $2; do
+		case $line in "$1"*) value=${line#"$1"} && value=${value%%"$tab"*} ;; esac
+	done
+	set +f
+	unset IFS
 }
 # argument FLAG FILE: the values of a flag in a manifest.
-argument() { head -c "$largest" "$2" 2>/dev/null | sed -n "s/^[^#]*[ \"']--$1=\([^ \"'\r]*\).*/\1/p"; }
-age() { ps -o etimes= -p "$1" 2>/dev/null | tr -d ' '; }
+argument() { [ ! -f "$2" ] || head -c "$largest" "$2" | sed -n "s/^[^#]*[ \"']--$1=\([^ \"'\r]*\).*/\1/p"; }
+
+# age PID: sets age to the seconds since the process started. /proc counts in hundredths.
+age() {
+	age=
+	{ read -r uptime _ <"$root/proc/uptime" && read -r line <"$root/proc/$1/stat"; } 2>/dev/null || return 0
+	# shellcheck disable=SC2086 # one word for each field
+	set -- ${line##*) }
+	[ $# -lt 20 ] || age=$((${uptime%.*} - ${20} / 100))
+}
 
 # json_outline KEYS FILE: the file with every string value emptied, except those of KEYS (a regular expression).
 json_outline() {
@@ -37,7 +51,7 @@ json_outline() {
 			printf "%s", bare(text)
 		}
 		function bare(s) { gsub(/true|false|null|-?[0-9][-+.0-9eE]*/, "0", s); gsub(/[^][{}:,0 \t\r]+/, "?", s); return s }
-	' | encode
+	'
 }
 
 # The flags of the kubelet's next start: its unit's command line, with the variables expanded as systemd would.
@@ -80,43 +94,53 @@ kubelet_flags() {
 			report(command, "")
 		}'
 }
-flag() { printf '%s\n' "$flags" | cut -f 2,3 | last_value "$1"; }
+flag() { last "flag$tab$1$tab" "$flags"; }
 
 # kubelet_config RECORD PATH: the file, less its comments and the two settings that can hold credentials.
+# A carriage return ends each of its lines. The paths that it sets follow as records, and are added to paths.
 kubelet_config() {
 	[ -f "$root$2" ] || { record "$1" "$2" missing; return; }
-	record "$1" "$2" found "$(awk '
-		{ match($0, /^ */); indent = RLENGTH }
-		/^[ \t\r]*(#|$)/ || hiding && indent > hidden { next }
+	found=$(awk '
+		{ sub(/\r$/, ""); match($0, /^ */); indent = RLENGTH }
+		/^[ \t]*(#|$)/ || hiding && indent > hidden { next }
 		{ hiding = 0; sub(/[ \t]#.*/, "") }
 		/staticPodURL/ {
 			hiding = 1; hidden = indent
-			if ($0 ~ /^staticPodURL(Header)?:/) { sub(/:.*/, ": withheld"); print }
+			if ($0 ~ /^staticPodURL(Header)?:/) { sub(/:.*/, ": withheld"); printf "%s\r", $0 }
 			next
 		}
-		{ print }' "$root$2" | encode)"
+		{ printf "%s\r", $0 }
+		/^(staticPodPath|containerRuntimeEndpoint):/ { sub(/:/, " "); gsub(/["\047]/, ""); paths = paths "\n" $1 "\t" $2 }
+		END { print paths }' "$root$2")
+	record "$1" "$2" found "$found"
+	paths=$paths$newline$found
 }
 
 survey_kubelet() {
-	unit=$(briefly systemctl show kubelet -p ActiveState -p SubState -p UnitFileState -p NRestarts -p MainPID \
+	# An empty line parts the two units.
+	units=$(briefly systemctl show kubelet containerd -p ActiveState -p SubState -p UnitFileState -p NRestarts -p MainPID \
 		-p ExecStart -p Environment -p EnvironmentFiles 2>/dev/null)
-	state=$(printf '%s\n' "$unit" | tr '=' '\t')
-	property() { printf '%s\n' "$state" | last_value "$1"; }
-	record service "$(property ActiveState)" "$(property SubState)" "$(property UnitFileState)" "$(property NRestarts)" "$(age "$(property MainPID)")"
+	unit=${units%%"$newline$newline"*}
+	last MainPID= "$units" && containerd_pid=$value
+	set --
+	for property in ActiveState SubState UnitFileState NRestarts; do last "$property=" "$unit" && set -- "$@" "$value"; done
+	last MainPID= "$unit" && age "$value"
+	record service "$@" "$age"
 	flags=$(printf '%s\n' "$unit" | kubelet_flags)
 	printf '%s\n' "$flags"
 
-	config=$(flag config)
-	kubelet_config kubelet-config "${config:=/var/lib/kubelet/config.yaml}"
-	set -- "$root$config"
-	drop_ins=$(flag config-dir)
-	[ -z "$drop_ins" ] || for file in "$root$drop_ins"/*.conf; do
-		[ -f "$file" ] && kubelet_config kubelet-drop-in "${file#"$root"}" && set -- "$@" "$file"
+	paths=
+	flag config && kubelet_config kubelet-config "${value:-/var/lib/kubelet/config.yaml}"
+	flag config-dir
+	[ -z "$value" ] || for file in "$root$value"/*.conf; do
+		[ -f "$file" ] && kubelet_config kubelet-drop-in "${file#"$root"}"
 	done
-	manifests=$(flag pod-manifest-path) && : "${manifests:=$(setting staticPodPath "$@")}"
-	socket=$(flag container-runtime-endpoint) && : "${socket:=$(setting containerRuntimeEndpoint "$@")}"
-	socket=${socket#unix://} && : "${socket:=/run/containerd/containerd.sock}"
-	record kubeadm-socket "$(setting containerRuntimeEndpoint "$root/var/lib/kubelet/instance-config.yaml")"
+	flag pod-manifest-path && [ -n "$value" ] || last "staticPodPath$tab" "$paths"
+	manifests=$value
+	flag container-runtime-endpoint && [ -n "$value" ] || last "containerRuntimeEndpoint$tab" "$paths"
+	socket=${value#unix://} && : "${socket:=/run/containerd/containerd.sock}"
+	file=$root/var/lib/kubelet/instance-config.yaml
+	[ ! -f "$file" ] || sed -n "s/^containerRuntimeEndpoint:[ \"']*\([^ \"'#\r]*\).*/kubeadm-socket$tab\1\n/p" "$file"
 }
 
 survey_manifests() {
@@ -124,7 +148,7 @@ survey_manifests() {
 	[ -z "$manifests" ] || for file in "$root${manifests%/}"/*; do
 		[ -f "$file" ] || continue
 		if [ "$(head -c 64 "$file" | tr -cd '[:graph:]' | cut -c 1)" = '{' ]; then
-			outline=$(json_outline 'kind|name|namespace' "$file")
+			outline=$(json_outline 'kind|name|namespace' "$file" | encode)
 		else
 			outline=$(head -c "$largest" "$file" | tr -d '\r\000' | awk '
 				/^[ \t]*(#|$)/ { next }
@@ -149,8 +173,13 @@ survey_manifests() {
 
 # containerd's settings, as records. Of the sections that hold logins, only their presence is told.
 containerd_settings() {
-	pid=$(briefly systemctl show containerd -p MainPID --value 2>/dev/null)
-	file=$(tr '\000=' '\n' 2>/dev/null <"$root/proc/${pid:-0}/cmdline" | sed -n '/^\(-c\|--config\)$/{n;p;}')
+	file='' previous=''
+	set -f
+	# shellcheck disable=SC2013 # words are wanted
+	for word in $(tr '\000=' '  ' 2>/dev/null <"$root/proc/${containerd_pid:-0}/cmdline"); do
+		case $previous in -c | --config) file=$word ;; esac
+		previous=$word
+	done
 	briefly containerd ${file:+--config "$file"} config dump 2>/dev/null | awk '
 		{ gsub(/["\047]/, ""); gsub(/\/\/[^\/ ]*@/, "//") }
 		$1 ~ /^\[/ { section = $1; gsub(/[][]/, "", section); cri = section ~ /^plugins\.io\.containerd\.(grpc\.v1\.cri|cri\.v1)/; next }
@@ -199,13 +228,13 @@ cri() {
 survey_runtime() {
 	if [ ! -S "$root$socket" ]; then
 		record runtime "$socket" no-socket
-	elif ! curl -q --version 2>/dev/null | grep -q HTTP2; then
-		record runtime "$socket" not-asked
 	else
 		# Only 7 (refused) and 28 (timed out) mean silence: a server that lacks the call may reset the stream.
-		answer=$({ cri RuntimeService/Version; case $? in 7 | 28) printf silent ;; esac; } | encode)
-		if [ "$answer" = "$(printf silent | encode)" ]; then
+		answer=$({ cri RuntimeService/Version 2>/dev/null; case $? in 7 | 28) printf silent ;; esac; } | encode)
+		if [ "$answer" = c2lsZW50 ]; then # "silent", encoded
 			record runtime "$socket" silent
+		elif [ -z "$answer" ] && ! curl -q --version 2>/dev/null | grep -q HTTP2; then
+			record runtime "$socket" not-asked
 		else
 			record runtime "$socket" asked "$answer" "$(cri ImageService/ListImages | encode)"
 		fi
@@ -214,13 +243,15 @@ survey_runtime() {
 	settings=
 	case $socket in */containerd.sock) settings=$(containerd_settings) ;; esac
 	printf '%s\n' "$settings"
-	configured() { printf '%s\n' "$settings" | last_value "$1"; }
-	image_store=$(configured image-store)
-	for dir in $(configured hosts-dirs | tr ':' ' '); do registry_hosts "$dir"; done
-	for dir in $(configured cni-bin-dirs); do
+	configured() { last "$1$tab" "$settings"; }
+	configured image-store && image_store=$value
+	configured hosts-dirs && IFS=': '
+	for dir in $value; do registry_hosts "$dir"; done
+	configured cni-bin-dirs
+	for dir in $value; do
 		for file in "$root$dir"/*; do [ -f "$file" ] && [ -x "$file" ] && record cni-binary "${file##*/}"; done
 	done
-	dir=$(configured cni-conf-dir)
+	configured cni-conf-dir && dir=$value
 	[ -z "$dir" ] || for file in "$root${dir%/}"/*; do
 		case $file in *.conf | *.conflist | *.json)
 			[ -f "$file" ] && record cni-config "${file#"$root"}" "$(json_outline 'type|cniVersion' "$file")" ;;
@@ -230,7 +261,8 @@ survey_runtime() {
 
 # certificate RENEWAL PATH: the certificates on standard input, and nothing else of it.
 certificate() {
-	record certificate "$1" "$2" "$(tr -d '\r' | awk '
+	record certificate "$1" "$2" "$(awk '
+		{ sub(/\r$/, "") }
 		/^-----/ { inside = $0 == "-----BEGIN CERTIFICATE-----"; if (inside) printf " "; next }
 		inside { printf "%s", $0 }')"
 }
@@ -250,10 +282,10 @@ kubeconfig_certificate() {
 }
 
 survey_certificates() {
-	kubeconfig=$(flag kubeconfig)
-	kubeconfig_certificate hand "${kubeconfig:-/etc/kubernetes/kubelet.conf}"
+	flag kubeconfig && kubeconfig_certificate hand "${value:-/etc/kubernetes/kubelet.conf}"
 	apiserver=$root/etc/kubernetes/manifests/kube-apiserver.yaml
-	pki=$(argument service-account-signing-key-file "$apiserver" | sed -n '1s,/sa\.key$,,p')
+	pki=
+	[ ! -f "$apiserver" ] || pki=$(argument service-account-signing-key-file "$apiserver" | sed -n '1s,/sa\.key$,,p')
 	certificate_file hand "${pki:=/etc/kubernetes/pki}/ca.crt"
 	[ -f "$apiserver" ] || return 0
 	# kubeadm renews only what it has the authority's key for.
@@ -291,21 +323,20 @@ survey_etcd() {
 	ask_etcd '/health?exclude=NOSPACE&exclude=CORRUPT' && ask_etcd /v3/maintenance/alarm -d '{}'
 }
 
-kibibytes() { briefly du -skxH "$root$1" 2>/dev/null | cut -f 1; }
-disk() {
-	dir=$root$2
-	until [ -e "$dir" ]; do dir=$(dirname "$dir"); done
-	record disk "$1" "$2" "$(briefly stat -L -c %d "$dir")" "$(briefly stat -f -c "%S$tab%b$tab%a$tab%c$tab%d" "$dir")"
-}
+kibibytes() { [ ! -e "$root$1" ] || briefly du -skxH "$root$1" 2>/dev/null | cut -f 1; }
 
 survey_disks() {
-	disk work /var/lib/upgraded
-	disk packages /var/cache/apt/archives
-	disk programs /usr/bin
-	disk kubeadm-backups /etc/kubernetes/tmp
-	dir=$(flag root-dir) && disk kubelet "${dir:-/var/lib/kubelet}"
-	[ -z "$image_store" ] || disk images "$image_store"
-	[ -z "${etcd_data:-}" ] || disk etcd "$etcd_data"
+	flag root-dir
+	set --
+	for disk in work=/var/lib/upgraded packages=/var/cache/apt/archives programs=/usr/bin kubeadm-backups=/etc/kubernetes/tmp \
+		"kubelet=${value:-/var/lib/kubelet}" ${image_store:+"images=$image_store"} ${etcd_data:+"etcd=$etcd_data"}; do
+		dir=$root/${disk#*=}
+		until [ -e "$dir/" ]; do dir=${dir%/*}; done
+		record disk "${disk%%=*}" "${disk#*=}" "$dir/"
+		set -- "$@" "$dir/"
+	done
+	briefly stat -L -c "device$tab%n$tab%d" "$@"
+	briefly stat -f -c "space$tab%n$tab%S$tab%b$tab%a$tab%c$tab%d" "$@"
 	record kubeadm-backups "$(kibibytes /etc/kubernetes/tmp)"
 }
 
@@ -314,44 +345,63 @@ survey_dpkg() {
 	[ -f "$dpkg/status" ] || return 0
 	briefly lslocks -n -r -u -o PID,COMMAND,PATH 2>/dev/null | while read -r pid command path; do
 		case $path in /var/lib/dpkg/lock* | /var/lib/apt/lists/lock | /var/cache/apt/archives/lock)
-			record lock "$path" "$pid" "$command" "$(age "$pid")" ;;
+			age "$pid" && record lock "$path" "$pid" "$command" "$age" ;;
 		esac
 	done
 	for file in "$dpkg"/updates/[0-9]*; do [ -f "$file" ] && record dpkg-journal && break; done
-	awk '
-		$1 == "Package:" { name = $2 }
-		$1 == "Status:" && ($3 != "ok" || $4 ~ /^(half-|unpacked)/) { print "unfinished\t" name }' "$dpkg/status"
-	for package in kubeadm kubelet; do
-		sed -n "/^Package: $package\$/,/^\$/s,^ \(/[^ ]*\) \([0-9a-f]*\)\$,\2 \1,p" "$dpkg/status" | edited "$package" conffile
-		# Of the other files only the units are worth hashing: people edit those, and an install overwrites them.
-		sed -n 's,^\([0-9a-f]*\)  \(.*/systemd/.*\),\1 /\2,p' "$dpkg/info/$package.md5sums" 2>/dev/null | edited "$package" plain
-	done
-}
-
-# edited PACKAGE KIND: those of the "digest path" lines on standard input whose file has changed.
-edited() {
-	while read -r digest path; do
-		[ ! -f "$root$path" ] || [ "$(md5sum <"$root$path")" = "$digest  -" ] || record edited "$path" "$1" "$2"
-	done
+	# Beside the conffiles only the units are worth hashing: people edit those, and an install overwrites them.
+	listed=$(awk -v info="$dpkg/info" '
+		BEGIN { split("kubeadm kubelet", ours, " ") }
+		/^Package: / { name = $2; next }
+		/^Status: / { if ($3 != "ok" || $4 ~ /^(half-|unpacked)/) print "unfinished", name; next }
+		(name == "kubeadm" || name == "kubelet") && /^ \/[^ ]* [0-9a-f]*$/ { conffiles[name] = conffiles[name] "conffile " name " " $2 " " $1 "\n" }
+		END {
+			for (i = 1; i in ours; i++) {
+				printf "%s", conffiles[ours[i]]
+				while ((getline < (info "/" ours[i] ".md5sums")) > 0) if (/\/systemd\//) print "plain", ours[i], $1, "/" substr($0, 35)
+			}
+		}' "$dpkg/status")
+	set --
+	while read -r _ _ _ path; do [ ! -f "$root$path" ] || set -- "$@" "$root$path"; done <<-END
+		$listed
+	END
+	digests=$(md5sum "$@" </dev/null)
+	while read -r kind package digest path; do
+		[ "$kind" != unfinished ] || record unfinished "$package"
+		[ ! -f "$root$path" ] || case $digests$newline in
+		*"$digest  $root$path$newline"*) ;;
+		*) record edited "$path" "$package" "$kind" ;;
+		esac
+	done <<-END
+		$listed
+	END
 }
 
 survey_keyrings() {
-	ours='k8s|kubernetes|/v1\.[0-9]+/deb'
-	{
-		cat "$root"/etc/apt/sources.list "$root"/etc/apt/sources.list.d/*.list | grep -E "^ *deb .*($ours)"
-		for file in "$root"/etc/apt/sources.list.d/*.sources; do
-			grep -v '^#' "$file" | OURS=$ours awk -v RS= '$0 ~ ENVIRON["OURS"] && tolower($0) !~ /enabled: *no/'
-		done
-	} 2>/dev/null | sed -n 's/.*[Ss]igned-[Bb]y[=:] *\(\/[^] ,\r]*\).*/\1/p' | sort -u | while read -r path; do
+	set -- /dev/null
+	for file in "$root"/etc/apt/sources.list "$root"/etc/apt/sources.list.d/*.list "$root"/etc/apt/sources.list.d/*.sources; do
+		[ ! -f "$file" ] || set -- "$@" "$file"
+	done
+	awk '
+		function judge() {
+			if (entry ~ /k8s|kubernetes|\/v1\.[0-9]+\/deb/ && tolower(entry) !~ /enabled: *no/ && sub(/.*[Ss]igned-[Bb]y[=:] */, "", entry) &&
+				match(entry, /^\/[^] ,\r]*/) && !seen[path = substr(entry, 1, RLENGTH)]++) print path
+			entry = ""
+		}
+		FNR == 1 || /^[ \t\r]*$/ { judge() }
+		FILENAME ~ /\.sources$/ { if (!/^#/) entry = entry " " $0; next }
+		/^ *deb / { entry = $0; judge() }
+		END { judge() }' "$@" | while read -r path; do
 		# With no home directory and no keyring, gpg writes nothing.
 		record keyring "$path" "$(briefly gpg --batch --no-options --homedir /nonexistent --no-keyring --trust-model always \
 			--with-colons --show-keys "$root$path" 2>/dev/null | awk -F : '$1 == "pub" { printf "%d ", $7 }')"
 	done
 }
 
-record start "$(date +%s.%N)" "$(uname -r)"
+read -r kernel </proc/sys/kernel/osrelease
+record start "$(date +%s.%N)" "$kernel"
 if [ -f "$root/sys/fs/cgroup/cgroup.controllers" ]; then record cgroups 2; elif [ -d "$root/sys/fs/cgroup/memory" ]; then record cgroups 1; fi
-awk 'NR > 1 { print "swap\t" $1 }' "$root/proc/swaps" 2>/dev/null
+[ ! -f "$root/proc/swaps" ] || while read -r file _; do [ "$file" = Filename ] || record swap "$file"; done <"$root/proc/swaps"
 etcd=$root/etc/kubernetes/manifests/etcd.yaml
 survey_kubelet
 survey_manifests

@@ -134,8 +134,7 @@ func TestABareHostIsSurveyedAndLeftAsItWas(t *testing.T) {
 	root.write("bin/containerd", "#!/bin/sh\nexit 127\n")
 	host := root.gather()
 	same(t, "kubelet", host.Kubelet, facts.Kubelet{
-		Service: facts.Service{UpSeconds: 900},
-		Config:  facts.KubeletConfig{Path: "/var/lib/kubelet/config.yaml", Problem: "is missing"},
+		Config: facts.KubeletConfig{Path: "/var/lib/kubelet/config.yaml", Problem: "is missing"},
 	})
 	same(t, "runtime", host.Runtime, facts.Runtime{Socket: "/run/containerd/containerd.sock", State: facts.RuntimeNoSocket})
 	same(t, "CNI", host.CNI, facts.CNI{})

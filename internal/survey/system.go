@@ -10,11 +10,12 @@ import (
 
 func disks(all records) []facts.Disk {
 	listed := each(all["disk"], func(r record) facts.Disk {
-		block := r.number(3)
+		space := all.about("space", r.text(2))
+		block := space.number(1)
 		return facts.Disk{
-			Use: facts.DiskUse(r.text(0)), Path: r.text(1), Device: r.text(2),
-			Bytes: block * r.number(4), FreeBytes: block * r.number(5),
-			Inodes: r.number(6), FreeInodes: r.number(7),
+			Use: facts.DiskUse(r.text(0)), Path: r.text(1), Device: all.about("device", r.text(2)).text(1),
+			Bytes: block * space.number(2), FreeBytes: block * space.number(3),
+			Inodes: space.number(4), FreeInodes: space.number(5),
 		}
 	})
 	return slices.DeleteFunc(listed, func(d facts.Disk) bool { return d.Bytes == 0 })
