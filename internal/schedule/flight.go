@@ -16,6 +16,8 @@ type flight struct {
 
 type flyer struct {
 	*Node
+	// came is the node as it was first seen in flight.
+	came *Node
 	seen int
 }
 
@@ -32,6 +34,8 @@ type budget struct {
 	read int
 	// claims counts the pods that the nodes in flight have yet to evict.
 	claims int
+	// spenders counts the nodes in flight that came with pods of it.
+	spenders int
 }
 
 func newFlight(cluster Cluster, groups []Group) flight {
@@ -50,13 +54,15 @@ func (f *flight) survey(inFlight []string) {
 	f.zones = f.zones[:0]
 	for _, name := range inFlight {
 		node, known := f.cluster.Node(name), f.flying[name]
-		if known == nil || known.Node != node {
-			if known != nil {
-				f.count(name, known.Node, -1)
-			}
-			f.count(name, node, +1)
-			known = &flyer{Node: node}
+		if known == nil {
+			known = &flyer{Node: &Node{}, came: node}
 			f.flying[name] = known
+			f.board(name, node, +1)
+		}
+		if known.Node != node {
+			f.claim(known.Node, -1)
+			f.claim(node, +1)
+			known.Node = node
 		}
 		known.seen = f.surveys
 		if node.Zone != "" && !slices.Contains(f.zones, node.Zone) {
@@ -65,16 +71,24 @@ func (f *flight) survey(inFlight []string) {
 	}
 	for name, known := range f.flying {
 		if known.seen != f.surveys {
-			f.count(name, known.Node, -1)
+			f.claim(known.Node, -1)
+			f.board(name, known.came, -1)
 			delete(f.flying, name)
 		}
 	}
 }
 
-func (f *flight) count(name string, node *Node, sign int) {
+// board counts a node into the flight, or with a sign of -1 out of it.
+func (f *flight) board(name string, node *Node, sign int) {
 	for _, g := range f.groupsOf[name] {
 		g.out += sign
 	}
+	for budget := range node.Budgets {
+		f.budget(budget).spenders += sign
+	}
+}
+
+func (f *flight) claim(node *Node, sign int) {
 	for budget, share := range node.Budgets {
 		f.budget(budget).claims += sign * share.Pods
 	}
@@ -94,9 +108,14 @@ func (f *flight) current(b *budget) *budget {
 	return b
 }
 
-// holds reports whether a node with so many of the budget's pods must wait.
-func (b *budget) holds(pods int) bool {
-	return b.Room < 1 || b.claims > 0 && b.Room < b.claims+pods
+// holds reports whether a node with this share of the budget must wait. It need not wait for the replacement
+// of the last pod that a node in flight evicted, or a tight budget would stand idle between one node and the next.
+// A picky replacement, though, may need the very node that would be cordoned.
+func (b *budget) holds(share Share) bool {
+	if b.claims > 0 {
+		return b.Room < b.claims+share.Pods
+	}
+	return b.Room < 1 && (b.spenders == 0 || share.Picky || b.shut())
 }
 
 // shut reports whether the budget would have no room even with all its pods healthy.
@@ -124,13 +143,13 @@ func (f *flight) gambles(node *Node) bool {
 
 // admits applies every rule but capacity.
 func (f *flight) admits(c *candidate) bool {
-	if !f.inZone(c) || c.fullGroup() != nil || c.heldBy != nil && f.current(c.heldBy).holds(c.pods) {
+	if !f.inZone(c) || c.fullGroup() != nil || c.heldBy != nil && f.current(c.heldBy).holds(c.share) {
 		return false
 	}
 	node := f.cluster.Node(c.name)
 	for name, share := range node.Budgets {
-		if b := f.budget(name); b.holds(share.Pods) {
-			c.heldBy, c.pods = b, share.Pods
+		if b := f.budget(name); b.holds(share) {
+			c.heldBy, c.share = b, share
 			return false
 		}
 	}

@@ -53,7 +53,7 @@ func (s *Scheduler) obstacle(first string) string {
 	}
 	node := s.cluster.Node(s.queue[next].name)
 	for _, name := range slices.Sorted(maps.Keys(node.Budgets)) {
-		if s.budget(name).holds(node.Budgets[name].Pods) {
+		if s.budget(name).holds(node.Budgets[name]) {
 			return "budget " + name
 		}
 	}

@@ -14,9 +14,9 @@ type candidate struct {
 	name, zone string
 	groups     []*group
 	urgency    time.Duration
-	// heldBy is the budget that last kept it out, and pods its share of it. It spares reading the node again.
+	// heldBy is the budget that last kept it out, and share its part of it. It spares reading the node again.
 	heldBy *budget
-	pods   int
+	share  Share
 }
 
 // fullGroup returns one of the node's groups that is at its cap, or nil.

@@ -104,6 +104,21 @@ func TestGroupsStayWithinTheirCaps(t *testing.T) {
 	}
 }
 
+func TestANodeLinesUpBehindABudgetThatTheRunSpent(t *testing.T) {
+	for share, want := range map[Share]string{{Pods: 1}: "next", {Pods: 1, Picky: true}: ""} {
+		under := &Node{Budgets: map[string]Share{"web": share}}
+		cluster := snapshot{map[string]*Node{"first": under, "next": under}, map[string]Budget{"web": {1, 1}}}
+		s := New(cluster, nil)
+		if got := s.Pick([]string{"next"}, []string{"first"}); got != "" {
+			t.Errorf("picked %q while the first still needs the budget", got)
+		}
+		cluster.nodes["first"], cluster.budgets["web"] = &Node{}, Budget{0, 1}
+		if got := s.Pick([]string{"next"}, []string{"first"}); got != want {
+			t.Errorf("with %+v, picked %q; want %q", share, got, want)
+		}
+	}
+}
+
 func TestAChoiceThatWasNotStartedComesAgain(t *testing.T) {
 	s := New(snapshot{nodes: map[string]*Node{"quick": {}, "slow": {Grace: time.Minute}}}, nil)
 	for _, waiting := range [][]string{{"quick", "slow"}, {"slow"}} {
