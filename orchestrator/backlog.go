@@ -8,8 +8,9 @@ import (
 )
 
 const (
-	// backlogDelay is how long an event waits for a commit before it gets one of its own.
-	backlogDelay = time.Second
+	// backlogDelay is how long an event waits for a commit before it gets one of its own. It is off the beat
+	// of polls and notices, so that it does not race them for the same events.
+	backlogDelay = 993 * time.Millisecond
 	// maxBacklog bounds the progress events in one commit. Findings are never dropped.
 	maxBacklog = 200
 )
