@@ -18,7 +18,7 @@ func Checks() []plugins.Check {
 	return []plugins.Check{
 		check("stray-manifests", "no two static pod files define the same pod", eachHost(strayManifests)),
 		check("kubelet-config", "kubeadm would overwrite no edit of a node's kubelet configuration", eachKubelet(kubeletConfig)),
-		check("flags", "the target accepts the kubelet's flags and every component's feature gates", flags),
+		check("flags", "the target accepts the kubelet's flags and every component's feature gates", ofNewVersion(flags)),
 		check("certificates", "no certificate in use has expired or is about to", eachHost(certificates)),
 		check("etcd", "etcd is healthy, has room, and can take the target's version", etcd),
 		check("disk", "packages, images and backups fit, clear of the eviction thresholds", eachKubelet(disk)),
@@ -28,7 +28,7 @@ func Checks() []plugins.Check {
 		check("runtime", "the container runtime answers, on the socket that kubeadm knows, and suits the target", containerRuntime),
 		check("kubelet", "the kubelet's service is running, steady and enabled", eachHost(kubeletService)),
 		check("packages", "apt and dpkg are free, whole and able to verify the repository", eachHost(packages)),
-		check("images", "the registry or mirror has the target's images", images),
+		check("images", "the registry or mirror has the target's images", ofNewVersion(images)),
 	}
 }
 
@@ -45,6 +45,16 @@ func check(name, summary string, look run) plugins.Check {
 		}
 		return look(ctx, env)
 	})
+}
+
+// ofNewVersion marks a check that asks the target's programs, which are not fetched for a cluster that runs them already.
+func ofNewVersion(look run) run {
+	return func(ctx context.Context, env *plugins.Env) ([]plugins.Finding, error) {
+		if env.From == env.To {
+			return plugins.NotApplicable("the cluster already runs " + env.To), nil
+		}
+		return look(ctx, env)
+	}
 }
 
 // host is a node with its facts.
