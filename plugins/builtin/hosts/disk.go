@@ -19,9 +19,6 @@ const (
 	inodesNeeded = 5000
 )
 
-// evictionSignals names the threshold that the kubelet applies to a directory's file system.
-var evictionSignals = map[facts.DiskUse]string{facts.DiskKubelet: "nodefs.available", facts.DiskImages: "imagefs.available"}
-
 var defaultEviction = map[string]string{"nodefs.available": "10%", "imagefs.available": "15%"}
 
 func disk(env *plugins.Env, k kubelet) []plugins.Finding {
@@ -33,25 +30,34 @@ func disk(env *plugins.Env, k kubelet) []plugins.Finding {
 	var findings []plugins.Finding
 	for _, device := range slices.Sorted(maps.Keys(byDevice)) {
 		var paths []string
-		var need, reserve int64
+		var need, reserve, imageReserve int64
 		remedy := "free some space there, or enlarge the file system"
 		for _, d := range byDevice[device] {
 			paths, need = append(paths, d.Path), need+needs[d.Use]
-			reserve = max(reserve, thresholdBytes(thresholds[evictionSignals[d.Use]], d.Bytes))
+			if d.Use == facts.DiskKubelet {
+				reserve = thresholdBytes(thresholds["nodefs.available"], d.Bytes)
+			}
+			if d.Use == facts.DiskImages {
+				imageReserve = thresholdBytes(thresholds["imagefs.available"], d.Bytes)
+			}
 			if d.Use == facts.DiskBackups && k.KubeadmBackupBytes >= 100*mebibyte {
 				remedy += fmt.Sprintf("; backups of earlier upgrades take %s in %s", size(k.KubeadmBackupBytes), d.Path)
 			}
 		}
 		d, where := byDevice[device][0], "the file system of "+some(paths)
+		message := fmt.Sprintf("%s has %s free; the upgrade needs about %s", where, size(d.FreeBytes), size(need))
 		switch {
 		case d.FreeBytes < need+reserve:
-			message := fmt.Sprintf("%s has %s free; the upgrade needs about %s", where, size(d.FreeBytes), size(need))
 			if reserve > 0 {
 				message += ", and the kubelet evicts pods below " + size(reserve)
 			}
 			findings = append(findings, plugins.Block(k.node.Name, message, remedy))
 		case d.Inodes > 0 && d.FreeInodes < min(inodesNeeded, d.Inodes/2):
 			findings = append(findings, plugins.Block(k.node.Name, fmt.Sprintf("%s has only %d inodes free", where, d.FreeInodes), "remove small files there; `du --inodes -x` finds them"))
+		// Image collection keeps a busy node just short of this threshold, and makes room as it is crossed.
+		case d.FreeBytes < need+imageReserve:
+			findings = append(findings, plugins.Warn(k.node.Name,
+				message+", and below "+size(imageReserve)+" the kubelet removes unused images, then evicts pods if that is not enough", remedy))
 		}
 	}
 	return findings

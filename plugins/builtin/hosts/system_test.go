@@ -128,7 +128,9 @@ func TestDisk(t *testing.T) {
 		}
 	}
 	try(t, "disk",
-		when("images would cross the eviction threshold", func(_ *world, w1, _ *facts.Host) { free(w1, 3*gibibyte+100*mebibyte) }, "block w1: evicts pods below 3.0 GiB"),
+		when("only the images' threshold would be crossed", func(_ *world, w1, _ *facts.Host) { free(w1, 3*gibibyte+100*mebibyte) }, "warn w1: below 3.0 GiB"),
+		when("the node's threshold would be crossed", func(_ *world, w1, _ *facts.Host) { free(w1, 2*gibibyte+100*mebibyte) }, "block w1: evicts pods below 2.0 GiB"),
+		when("the images do not fit on their own disk", func(_ *world, w1, _ *facts.Host) { w1.Disks[1].Device, w1.Disks[1].FreeBytes = "2", 100*mebibyte }, "block w1: 100 MiB free"),
 		when("one threshold drops the others' defaults", func(w *world, w1, _ *facts.Host) {
 			free(w1, gibibyte)
 			w.kubeletConfig += "evictionHard: {memory.available: 100Mi}"
