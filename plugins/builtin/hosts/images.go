@@ -39,7 +39,8 @@ type pull struct {
 
 type reply struct{ http, curl int }
 
-// images blocks only on a definite answer. Staging pulls every image before anything is disrupted, and settles the rest.
+// images blocks only on a definite answer. Staging settles the rest before anything is disrupted,
+// except on workers, where it pulls only kube-proxy.
 func images(ctx context.Context, env *plugins.Env) ([]plugins.Finding, error) {
 	if env.Target.Dir == "" {
 		return []plugins.Finding{noTarget(env)}, nil
@@ -208,11 +209,12 @@ func judgePulls(asker string, pulls []*pull, replies map[string]reply) []plugins
 		}
 	}
 	if len(unreachable) > 0 {
-		findings = append(findings, plugins.Warn(asker, "the host reaches no registry or mirror for "+some(unreachable)+", so staging is likely to fail",
+		findings = append(findings, plugins.Warn(asker, "the host reaches no registry or mirror for "+some(unreachable)+", so staging, or a pod that starts later, is likely to fail",
 			"repair its route to the registry, or load the images on the hosts"))
 	}
 	if len(unsettled) > 0 {
-		findings = append(findings, plugins.Info(asker, "the registry gave an anonymous client no clear answer about "+some(unsettled)+"; staging will pull them"))
+		findings = append(findings, plugins.Info(asker, "the registry gave an anonymous client no clear answer about "+some(unsettled)+
+			"; staging pulls kubeadm's images on control-plane hosts, but only kube-proxy on workers"))
 	}
 	return findings
 }

@@ -40,6 +40,7 @@ func TestImages(t *testing.T) {
 		when("the mirror lacks it behind an air gap", lacking("kube-proxy", "404 0", "000 6"), "block "+proxy+": http://mirror.example/v2/kube-proxy"),
 		when("the registry makes up for the mirror", lacking("kube-proxy", "404 0", "200 0")),
 		when("the registry wants a token", lacking("kube-proxy", "404 0", "401 0")),
+		when("it wants one for an image that workers do not stage", lacking("pause", "404 0", "401 0"), "info cp1: only kube-proxy on workers"),
 		when("the registry is slow", lacking("kube-proxy", "404 0", "000 28")),
 		when("nothing can be reached", lacking("kube-proxy", "000 7", "000 6"), "warn cp1: reaches no registry"),
 		when("the runtime logs in", lacking("kube-proxy", "404 0", "404 0", func(h *facts.Host) { h.Runtime.LogsIn = true }), "warn "+proxy),
