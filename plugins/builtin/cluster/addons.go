@@ -56,8 +56,8 @@ func checkAddons(ctx context.Context, env *plugins.Env) ([]plugins.Finding, erro
 			findings = append(findings, plugins.Block(addon.name, "the add-on is managed by "+manager+", and kubeadm would replace it with its own",
 				"set "+addon.setting+": true in the ClusterConfiguration in ConfigMap kube-system/kubeadm-config"))
 		}
-		// kubeadm runs its CoreDNS preflight even with dns.disabled.
-		if addon.name == coreDNS {
+		// kubeadm runs its CoreDNS preflight even with dns.disabled, but the run then has it ignore the outcome.
+		if addon.name == coreDNS && !addon.disabled {
 			refusals, err := migrationRefusals(ctx, env)
 			return append(findings, refusals...), err
 		}
@@ -112,7 +112,7 @@ func migrationRefusals(ctx context.Context, env *plugins.Env) ([]plugins.Finding
 	}
 	if version.MustParseGeneric(running).GreaterThan(version.MustParseGeneric(target)) {
 		return refuse(fmt.Sprintf("CoreDNS runs %s, and kubeadm refuses to go back to its own %s", running, target),
-			"set dns.disabled: true in ConfigMap kube-system/kubeadm-config to keep it, then waive this"), nil
+			"set dns.disabled: true in ConfigMap kube-system/kubeadm-config to keep it"), nil
 	}
 	data, err := systemConfig(ctx, env, "coredns")
 	if err != nil {

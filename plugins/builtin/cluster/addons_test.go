@@ -52,6 +52,7 @@ func TestAddons(t *testing.T) {
 		"a plugin that it cannot move":   {newCoreDNS("v1.12.0", "grpc . 192.0.2.1"), []string{"block kube-system/coredns: grpc"}},
 		"the same plugin, nothing moves": {newCoreDNS("v1.12.1", "grpc . 192.0.2.1"), nil},
 		"taken over by Helm":             {newCoreDNS("v1.12.0", "", byHelm), []string{"block kube-system/coredns: dns.disabled"}},
+		"newer, and left alone":          {append(newCoreDNS("v1.12.4", ""), kubeadmConfig("dns: {disabled: true}")), nil},
 		"handed over to Helm":            {append(newCoreDNS("v1.12.0", "", byHelm), kubeadmConfig("dns: {disabled: true}")), nil},
 	} {
 		t.Run(name, func(t *testing.T) {
