@@ -35,7 +35,8 @@ var (
 )
 
 // callThroughAPI makes the API server call the webhook, where that is safe and a failure would show.
-func callThroughAPI(ctx context.Context, env *plugins.Env, hook webhook) witness {
+// With search it looks through every served kind for a request that matches, which takes discovery.
+func callThroughAPI(ctx context.Context, env *plugins.Env, hook webhook, search bool) witness {
 	ctx, cancel := context.WithTimeout(ctx, hook.timeout()+2*time.Second)
 	defer cancel()
 	client := api.Live(env).CoreV1().RESTClient()
@@ -45,7 +46,7 @@ func callThroughAPI(ctx context.Context, env *plugins.Env, hook webhook) witness
 	if !hook.failsClosed() || !hook.harmless() || !honoursDryRun(ctx, env) {
 		return witness{}
 	}
-	request := dryRunFor(ctx, env, client, hook)
+	request := dryRunFor(ctx, env, client, hook, search)
 	if request == nil {
 		return witness{}
 	}
@@ -77,8 +78,8 @@ func honoursDryRun(ctx context.Context, env *plugins.Env) bool {
 }
 
 // dryRunFor returns a request that the webhook's rules and selectors match, or nil: the creation
-// of a pod or a ConfigMap, or else an empty patch of an object that exists.
-func dryRunFor(ctx context.Context, env *plugins.Env, client rest.Interface, hook webhook) *rest.Request {
+// of a pod or a ConfigMap, or else, with search, an empty patch of an object that exists.
+func dryRunFor(ctx context.Context, env *plugins.Env, client rest.Interface, hook webhook, search bool) *rest.Request {
 	namespace, meta := aNamespace(ctx, env, hook.NamespaceSelector), metav1.ObjectMeta{GenerateName: "upgraded-probe-"}
 	if namespace == "" {
 		return nil
@@ -94,8 +95,7 @@ func dryRunFor(ctx context.Context, env *plugins.Env, client rest.Interface, hoo
 			return client.Post().AbsPath(configMapResource.path(namespace)).Body(&corev1.ConfigMap{ObjectMeta: meta})
 		}
 	}
-	// Discovery is too slow for a gate, and the direct call stands in.
-	if env.Stage == plugins.Gate {
+	if !search {
 		return nil
 	}
 	served, _ := discover(ctx, env)

@@ -58,10 +58,15 @@ func checkWebhook(ctx context.Context, env *plugins.Env, hook webhook) ([]plugin
 	}
 	var seen witness
 	var calling sync.WaitGroup
-	calling.Go(func() { seen = callThroughAPI(ctx, env, hook) })
+	preflight := env.Stage == plugins.Preflight
+	calling.Go(func() { seen = callThroughAPI(ctx, env, hook, preflight) })
 	replies, err := callDirectly(ctx, env, hook, b)
 	calling.Wait()
 	failed := slices.DeleteFunc(slices.Clone(replies), func(r reply) bool { return r.failure == "" })
+	// Discovery is too slow for every gate, so it waits until no direct call can stand in.
+	if !preflight && seen == (witness{}) && len(failed) == len(replies) {
+		seen = callThroughAPI(ctx, env, hook, true)
+	}
 	switch {
 	case seen.failure != "":
 		return []plugins.Finding{hook.down(seen.failure)}, nil

@@ -146,3 +146,23 @@ func TestTheWebhookGate(t *testing.T) {
 	unreachable.Exec = nil
 	gate(unreachable, "unknown "+guard+": not called")
 }
+
+func TestAGateSearchesForADryRunOnlyWhenNoHostGetsAnAnswer(t *testing.T) {
+	onUpdates := func(w *admissionv1.ValidatingWebhook) { w.Rules[0].Operations[0] = admissionv1.Update }
+	for outcome, wants := range map[string][]string{"": nil, "28\t000\tConnection timed out": {"warn " + guard + ": answers the API server"}} {
+		c := webhookCluster(map[string]string{"*": outcome}, newWebhook(onUpdates), newPod("shop/web-1", "w2"), &corev1.ConfigMap{ObjectMeta: metaOf("shop/settings")})
+		c.Handlers["GET /version"] = answer(map[string]string{"gitVersion": "v1.33.4"})
+		c.Handlers["GET /api"] = answer(metav1.APIVersions{Versions: []string{"v1"}})
+		c.Handlers["GET /apis"] = answer(metav1.APIGroupList{})
+		c.Handlers["GET /api/v1"] = answer(metav1.APIResourceList{GroupVersion: "v1", APIResources: []metav1.APIResource{
+			{Name: "configmaps", Kind: "ConfigMap", Namespaced: true, Verbs: []string{"get", "list", "patch"}},
+		}})
+		c.Handlers["PATCH /"] = func(w http.ResponseWriter, r *http.Request) {
+			if outcome == "" {
+				t.Error("the gate searched although the hosts got an answer")
+			}
+			answer(corev1.ConfigMap{})(w, r)
+		}
+		plugintest.Want(t, c.Run(t, named("webhooks"), plugins.Gate, "w1"), wants...)
+	}
+}
