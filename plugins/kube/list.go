@@ -79,6 +79,12 @@ func Metadata(ctx context.Context, env *plugins.Env, path string) ([]metav1.Part
 	})
 }
 
+// Cordoned reports whether a node is unschedulable. One that cannot be read is not.
+func Cordoned(ctx context.Context, env *plugins.Env, node string) bool {
+	object, err := Get[corev1.Node](ctx, env, "/api/v1/nodes/"+node)
+	return err == nil && object.Spec.Unschedulable
+}
+
 // PodsOn returns the pods of one node, shared like a List.
 func PodsOn(ctx context.Context, env *plugins.Env, node string) ([]corev1.Pod, error) {
 	return List[corev1.Pod](ctx, env, "/api/v1/pods?fieldSelector=spec.nodeName%3D"+node)

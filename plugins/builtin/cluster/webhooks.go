@@ -28,7 +28,7 @@ func checkWebhooks(ctx context.Context, env *plugins.Env) ([]plugins.Finding, er
 		return nil, err
 	}
 	hooks := slices.DeleteFunc(slices.Concat(admission, conversion), func(hook webhook) bool {
-		return env.Stage == plugins.Gate && (!hook.failsClosed() || env.Waivers.Cover("webhooks", hook.subject))
+		return env.Stage != plugins.Preflight && (!hook.failsClosed() || env.Waivers.Cover("webhooks", hook.subject))
 	})
 	found, failures := inParallel(hooks, func(hook webhook) ([]plugins.Finding, error) { return checkWebhook(ctx, env, hook) })
 	for i, err := range failures {
@@ -50,9 +50,9 @@ func checkWebhook(ctx context.Context, env *plugins.Env, hook webhook) ([]plugin
 		return nil, err
 	}
 	if b.missing != "" {
-		if env.Stage == plugins.Gate && slices.ContainsFunc(b.pods, unschedulable) {
+		if env.Stage == plugins.Gate && slices.ContainsFunc(b.pods, unschedulable) && api.Cordoned(ctx, env, env.Node) {
 			return []plugins.Finding{plugins.Warn(hook.subject, "the webhook is down, and no node can take its pod while "+env.Node+" is cordoned",
-				"let its pods run on more than one node")}, nil
+				"uncordon the node, or let its pods run on another; the final check waits for this webhook")}, nil
 		}
 		return []plugins.Finding{hook.down(b.missing)}, nil
 	}
@@ -74,7 +74,7 @@ func checkWebhook(ctx context.Context, env *plugins.Env, hook webhook) ([]plugin
 		return []plugins.Finding{hook.failing(failed, seen.answered && len(failed) == len(replies))}, nil
 	case err != nil && !seen.answered:
 		return nil, err
-	case env.Stage == plugins.Gate || !hook.failsClosed():
+	case !preflight || !hook.failsClosed():
 		return nil, nil
 	}
 	return drainRisk(ctx, env, hook, b)

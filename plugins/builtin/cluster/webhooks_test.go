@@ -138,10 +138,14 @@ func TestTheWebhookGate(t *testing.T) {
 	gate(webhookCluster(nil, newWebhook(), moved))
 	gate(webhookCluster(nil, newWebhook(ignoring)))
 	gate(webhookCluster(map[string]string{"*": refused}, newWebhook(), moved), "block "+guard+": refused")
-	// Blocking here would keep the one node that can run it cordoned.
-	gate(webhookCluster(nil, newWebhook(), newPod("shop/web-1", "", func(p *corev1.Pod) {
+	homeless := newPod("shop/web-1", "", func(p *corev1.Pod) {
 		p.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Reason: corev1.PodReasonUnschedulable}}
-	})), "warn "+guard+": while w1 is cordoned")
+	})
+	gate(webhookCluster(nil, newWebhook(), homeless), "block "+guard+": no ready pod")
+	heldBack := webhookCluster(nil, newWebhook(), homeless, newNode("w1", cordoned))
+	gate(heldBack, "warn "+guard+": while w1 is cordoned")
+	plugintest.Want(t, heldBack.Run(t, named("webhooks"), plugins.Final, ""), "block "+guard+": no ready pod")
+	plugintest.Want(t, webhookCluster(nil, newWebhook(), moved).Run(t, named("webhooks"), plugins.Final, ""))
 	unreachable := webhookCluster(nil, newWebhook(), moved)
 	unreachable.Exec = nil
 	gate(unreachable, "unknown "+guard+": not called")

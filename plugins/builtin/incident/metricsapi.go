@@ -127,11 +127,11 @@ func (api apiService) diagnose(ctx context.Context, env *plugins.Env, failure er
 	if len(pods) == 0 {
 		return block("has no pods with labels "+selector, "start the API's backend"), nil
 	}
-	// The node is uncordoned only after its gate, so waiting here for a pod that needs it would never end.
-	if env.Stage == plugins.Gate && fitNowhere(pods) {
+	// The run does not lift an administrator's cordon, so waiting here for a pod that needs the node would never end.
+	if env.Stage == plugins.Gate && fitNowhere(pods) && kube.Cordoned(ctx, env, env.Node) {
 		return []plugins.Finding{plugins.Warn(name,
 			fmt.Sprintf("%s is down, because the pods of Service %s fit on no node while %s is cordoned", api.path(), backend, env.Node),
-			"none needed if they start once the node is back; the final check waits for this API")}, nil
+			"uncordon the node, or let them run on another; the final check waits for this API")}, nil
 	}
 	return block("has "+describePods(pods),
 		fmt.Sprintf("see kubectl -n %s logs -l %s, and that the API servers can reach those pods; repair the backend", namespace, selector)), nil

@@ -84,6 +84,10 @@ func TestMetricsAPIDoesNotWaitForWhatIsWaived(t *testing.T) {
 
 func TestMetricsAPIGateDoesNotWaitForAPodThatNeedsTheCordonedNode(t *testing.T) {
 	cluster := withMetrics(unavailable, metricsService(), pod("kube-system", "metrics", "w1", fitsNowhere))
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "w1"}}
+	cluster.Objects = append(cluster.Objects, node)
+	plugintest.Want(t, cluster.Run(t, metricsAPI, plugins.Gate, "w1"), deadMetrics+"unschedulable")
+	node.Spec.Unschedulable = true
 	plugintest.Want(t, cluster.Run(t, metricsAPI, plugins.Gate, "w1"), "warn v1beta1.metrics.k8s.io: while w1 is cordoned")
 	plugintest.Want(t, cluster.Run(t, metricsAPI, plugins.Final, ""), deadMetrics+"unschedulable")
 
