@@ -104,5 +104,5 @@ func TestClusterDNS(t *testing.T) {
 	answers("10.244.0.2", "10.96.0.1")
 	wantPreflight(t, c, "controllers", "block dns: 10.96.0.10 gave no answer")
 	c.Objects = append(c.Objects, &networkingv1.NetworkPolicy{ObjectMeta: metaOf("kube-system/pods-only")})
-	wantPreflight(t, c, "controllers")
+	wantPreflight(t, c, "controllers", "warn dns: 10.96.0.10 gave no answer")
 }
