@@ -4,6 +4,7 @@ package main
 import (
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"golang.org/x/term"
@@ -17,6 +18,10 @@ import (
 var version string
 
 func main() {
+	if os.Getenv("GOGC") == "" {
+		// Memory goes to thousands of connections, and the cores are mostly idle.
+		debug.SetGCPercent(50)
+	}
 	builtin.ServeIfPlugin()
 	os.Exit(processApp(kubeadm.Connect).execute(os.Args[1:]))
 }

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,8 +19,12 @@ import (
 //go:embed scripts/supervise.sh
 var superviseScript string
 
-// inputChunk costs the host one process.
-const inputChunk = 4 << 20
+const (
+	// inputChunk costs the host one process.
+	inputChunk = 4 << 20
+	// payloadPiece is small because a connection keeps a buffer the size of the largest packet that it has sent.
+	payloadPiece = 6 << 10
+)
 
 // exchange is what passes over one session.
 //
@@ -140,7 +145,12 @@ func (e *exchange) send(ctx context.Context, stdin io.Writer, payload string) {
 			return
 		}
 	}
-	_, err := io.WriteString(stdin, payload)
+	var err error
+	for piece := range slices.Chunk([]byte(payload), payloadPiece) {
+		if _, err = stdin.Write(piece); err != nil {
+			return
+		}
+	}
 	var chunk bytes.Buffer
 	for e.command.Stdin != nil && err == nil {
 		size, readErr := io.CopyN(&chunk, e.command.Stdin, inputChunk)

@@ -91,19 +91,52 @@ func (l *link) connect(ctx context.Context) (*connection, error) {
 	}
 }
 
-// serve makes the connection and keeps it alive.
 func (l *link) serve(conn *connection) {
 	if err := l.establish(conn); err != nil {
 		conn.close(err)
 		return
 	}
 	close(conn.ready)
-	go func() { _ = conn.lost(conn.client.Wait()) }()
-	for sleep(conn.ctx, l.fleet.timeouts.silence/3) == nil {
-		// Any answer will do: watchedConn sees it.
-		_, _, _ = conn.client.SendRequest("keepalive@openssh.com", true, nil)
-		l.closeIfIdle(conn)
+}
+
+// tend refuses what sshd asks for, and keeps the connection alive, until it ends. One goroutine does what
+// ssh.NewClient would start three for, since with thousands of hosts their stacks are much of the daemon's memory.
+// Silence is counted in ticks and not in time, so that a pause of this process is not held against the host.
+func (l *link) tend(conn *connection, watched *watchedConn, channels <-chan ssh.NewChannel, requests <-chan *ssh.Request) {
+	const silentTicks, keepaliveTicks = 6, 2
+	limit := l.fleet.timeouts.silence
+	timer := time.NewTimer(limit / silentTicks)
+	defer timer.Stop()
+	for ticks, silent := 0, 0; channels != nil && requests != nil; {
+		select {
+		case opening, open := <-channels:
+			if !open {
+				channels = nil
+				continue
+			}
+			go func() { _ = opening.Reject(ssh.Prohibited, "no channel is accepted") }()
+		case request, open := <-requests:
+			if !open {
+				requests = nil
+				continue
+			}
+			go func() { _ = request.Reply(false, nil) }()
+		case <-timer.C:
+			timer.Reset(limit / silentTicks)
+			if silent++; watched.heard.Swap(false) {
+				silent = 0
+			}
+			if silent == silentTicks {
+				_ = conn.lost(fmt.Errorf("no answer for %s", limit))
+			}
+			if ticks++; ticks%keepaliveTicks == 0 {
+				l.closeIfIdle(conn)
+				// Any answer will do: watchedConn sees it.
+				go func() { _, _, _ = conn.client.SendRequest("keepalive@openssh.com", true, nil) }()
+			}
+		}
 	}
+	_ = conn.lost(conn.client.Wait())
 }
 
 func (l *link) establish(conn *connection) error {
@@ -162,8 +195,8 @@ func (l *link) handshake(conn *connection, route *route) error {
 	switch {
 	case err == nil && keep():
 		context.AfterFunc(conn.ctx, func() { _ = transport.Close() })
-		conn.client = ssh.NewClient(client, channels, requests)
-		go watched.watch(conn, l.fleet.timeouts.silence)
+		conn.client = &ssh.Client{Conn: client}
+		go l.tend(conn, watched, channels, requests)
 		return nil
 	case ctx.Err() != nil:
 		return unreachable("%s did not finish the SSH handshake in %s%s", route.address(), l.fleet.timeouts.connect, proxySays(transport))
@@ -188,19 +221,6 @@ func (w *watchedConn) Read(p []byte) (int, error) {
 	n, err := w.Conn.Read(p)
 	w.heard.Store(true)
 	return n, err
-}
-
-// watch counts ticks and not time, so that a pause of this process is not held against the host.
-func (w *watchedConn) watch(conn *connection, limit time.Duration) {
-	const ticks = 15
-	for silent := 0; sleep(conn.ctx, limit/ticks) == nil; {
-		if silent++; w.heard.Swap(false) {
-			silent = 0
-		}
-		if silent == ticks {
-			_ = conn.lost(fmt.Errorf("no answer for %s", limit))
-		}
-	}
 }
 
 func sleep(ctx context.Context, duration time.Duration) error {

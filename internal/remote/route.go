@@ -147,7 +147,8 @@ func (o options) addConfiguration(ctx context.Context, address, accountHome stri
 	accountDefault := filepath.Join(accountHome, ".ssh/known_hosts")
 	for line := range strings.Lines(string(output)) {
 		if line != "userknownhostsfile "+accountDefault+" "+accountDefault+"2\n" {
-			o.addLine(line)
+			// The copy lets go of the rest of the output.
+			o.addLine(strings.Clone(line))
 		}
 	}
 	return nil
