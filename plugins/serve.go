@@ -8,9 +8,11 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime/debug"
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/go-plugin"
@@ -129,6 +131,10 @@ func (s *server) Run(stream pluginv1.Plugin_RunServer) error {
 		})
 	}
 	running.Wait()
+	if env.Stage != Gate {
+		// An idle process would keep the memory of a round over the whole cluster for minutes.
+		time.AfterFunc(time.Second, debug.FreeOSMemory)
+	}
 	return nil
 }
 
