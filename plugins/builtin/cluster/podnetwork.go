@@ -24,13 +24,14 @@ const podsSampled = 500
 
 const repairCNI = "compare /etc/cni/net.d, the CNI binaries and the network plugin's pod on this node with those of a healthy one"
 
-func checkPodNetwork(ctx context.Context, env *plugins.Env) ([]plugins.Finding, error) {
+func (h *networkHistory) check(ctx context.Context, env *plugins.Env) ([]plugins.Finding, error) {
 	if env.Stage == plugins.Gate {
 		if env.Waivers.Cover("pod-network", env.Node) {
 			return []plugins.Finding{plugins.Info(env.Node, "not probed: waived")}, nil
 		}
-		return probeNetwork(ctx, env, env.InScope(), nil, nil)
+		return h.probe(ctx, env, env.InScope(), nil, nil)
 	}
+	h.forget()
 	nodes, err := api.Nodes(ctx, env)
 	if err != nil {
 		return nil, err
@@ -48,7 +49,7 @@ func checkPodNetwork(ctx context.Context, env *plugins.Env) ([]plugins.Finding, 
 			return cniFaults(node.Name, host.CNI), err
 		})
 	})
-	probed, probeErr := probeNetwork(ctx, env, slices.DeleteFunc(env.InScope(), func(n plugins.Node) bool { return unfit[n.Name] }), unfit, listed)
+	probed, probeErr := h.probe(ctx, env, slices.DeleteFunc(env.InScope(), func(n plugins.Node) bool { return unfit[n.Name] }), unfit, listed)
 	running, err := runningAddresses(ctx, env, unfit)
 	surveying.Wait()
 	return slices.Concat(onHosts, running, probed), errors.Join(probeErr, err)

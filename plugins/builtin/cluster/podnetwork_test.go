@@ -69,7 +69,8 @@ func TestPodNetworkGate(t *testing.T) {
 		"a silent kubelet":             {network{status: none}, []string{"block w1: reported nothing"}},
 		"unreachable":                  {network{cut: []string{"10.244.21."}}, []string{"block w1: from w2 (No route to host) or from cp1"}},
 		"one broken peer":              {network{cut: []string{"w2"}}, nil},
-		"a policy hides every probe":   {network{objects: objects{policy}, cut: []string{"10."}}, []string{"warn w1: network policy"}},
+		"a policy hides every probe":   {network{objects: objects{policy, newNode("w2", notUpgraded)}, cut: []string{"10."}}, []string{"warn w1: network policy"}},
+		"no untouched node to compare": {network{objects: objects{policy}, cut: []string{"10."}}, []string{"block w1: cannot be reached"}},
 		"a policy is no excuse":        {network{objects: objects{policy}, cut: []string{"w1", "10.244.21."}}, []string{"block w1: cannot be reached"}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -79,6 +80,27 @@ func TestPodNetworkGate(t *testing.T) {
 			})
 		})
 	}
+}
+
+func notUpgraded(node *corev1.Node) { node.Status.NodeInfo.KubeletVersion = "v1.33.4" }
+
+func TestAPolicyExcusesAGateOnlyIfItDidInPreflight(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		policy := fromYAML(`{apiVersion: crd.projectcalico.org/v1, kind: GlobalNetworkPolicy, metadata: {name: any}}`)
+		check := named("pod-network")
+		run := func(n network, stage plugins.Stage, node string, wants ...string) {
+			t.Helper()
+			c, _ := n.build(t)
+			plugintest.Want(t, c.Run(t, check, stage, node), wants...)
+		}
+		silent := network{objects: objects{policy}, cut: []string{"10."}}
+		run(silent, plugins.Preflight, "", "warn cp1", "warn w1", "warn w2")
+		run(silent, plugins.Gate, "w1", "warn w1: network policy")
+
+		run(network{objects: objects{policy}}, plugins.Preflight, "")
+		silent.objects = objects{policy, newNode("w2", notUpgraded)}
+		run(silent, plugins.Gate, "w1", "block w1: cannot be reached")
+	})
 }
 
 func TestAGateReadsOnlyTheFirstPods(t *testing.T) {

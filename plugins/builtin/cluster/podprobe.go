@@ -57,11 +57,12 @@ type networkProbe struct {
 	// peers are the nodes that can knock, in order of name.
 	peers []string
 	// taken maps the address of each live probe to its node.
-	taken *sync.Map
+	taken   *sync.Map
+	history *networkHistory
 }
 
-func probeNetwork(ctx context.Context, env *plugins.Env, nodes []plugins.Node, unfit map[string]bool, listed map[string]*corev1.Node) ([]plugins.Finding, error) {
-	p := networkProbe{env: env, client: api.Live(env), listed: listed, taken: new(sync.Map)}
+func (h *networkHistory) probe(ctx context.Context, env *plugins.Env, nodes []plugins.Node, unfit map[string]bool, listed map[string]*corev1.Node) ([]plugins.Finding, error) {
+	p := networkProbe{env: env, client: api.Live(env), listed: listed, taken: new(sync.Map), history: h}
 	for _, node := range env.Nodes {
 		if !node.Excluded && !unfit[node.Name] {
 			p.peers = append(p.peers, node.Name)
@@ -122,11 +123,18 @@ func (p networkProbe) prove(ctx context.Context, node string) ([]plugins.Finding
 	}
 	defer p.taken.Delete(pod.Status.PodIP)
 	silence, err := p.reach(ctx, pod, "")
-	if silence == "" || err != nil {
+	if err != nil {
 		return nil, err
 	}
+	hidden := silence != "" && p.policyHidesProbes(ctx, node) && (p.env.Stage != plugins.Gate || p.hiddenBefore(ctx, node))
+	if object := p.listed[node]; object != nil && kubeletVersion(object) != p.env.To {
+		p.history.record(node, hidden)
+	}
+	if silence == "" {
+		return nil, nil
+	}
 	message := fmt.Sprintf("a fresh pod at %s cannot be reached %s", pod.Status.PodIP, silence)
-	if p.policyHidesProbes(ctx, node) {
+	if hidden {
 		return []plugins.Finding{plugins.Warn(node, message+"; a cluster-wide network policy seems to hide every probe",
 			"allow ingress from the nodes to pods labelled "+probe.OwnerLabel+" in "+probe.Namespace)}, nil
 	}
@@ -243,15 +251,17 @@ func (p networkProbe) policyHidesProbes(ctx context.Context, node string) bool {
 		return false
 	}
 	peers := p.peersOf(node, "")
-	if len(peers) < 2 {
-		return true
-	}
-	control, remove, err := p.start(ctx, peers[0])
+	return len(peers) < 2 || p.unreachable(ctx, peers[0], node)
+}
+
+// unreachable reports whether a fresh pod on node starts, and no peer other than avoid reaches it.
+func (p networkProbe) unreachable(ctx context.Context, node, avoid string) bool {
+	control, remove, err := p.start(ctx, node)
 	defer remove()
 	if err != nil {
 		return false
 	}
-	silence, _ := p.reach(ctx, control, node)
+	silence, _ := p.reach(ctx, control, avoid)
 	return silence != ""
 }
 
