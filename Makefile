@@ -3,7 +3,7 @@ export CGO_ENABLED = 0
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 SCRIPTS = .ci/run $(shell find . -name '*.sh' -not -path './.git/*')
 
-.PHONY: build test lint alerts lab e2e integration demo bench
+.PHONY: build test lint alerts lab e2e integration demo bench bench-scale bench-facts
 
 build:
 	go build -ldflags '-X main.version=$(VERSION)' -o bin/upgraded ./cmd/upgraded
@@ -38,3 +38,9 @@ demo: build lab
 
 bench: build lab
 	bin/lab bench $(if $(FROM),--from $(FROM)) $(if $(TO),--to $(TO)) $(if $(RUNS),--runs $(RUNS))
+
+bench-scale: build
+	go run ./test/scale run $(if $(NODES),-nodes $(NODES))
+
+bench-facts:
+	go run ./test/scale facts

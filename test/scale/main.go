@@ -1,0 +1,91 @@
+//go:build linux
+
+// Command scale measures upgraded at sizes that no lab reaches. Run it from the repository's root.
+//
+//	scale run [-nodes 6,100,1000]   a whole run on simulated nodes under a real control plane
+//	scale facts [-hosts 50]         host facts over a real sshd, beside Ansible's
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"syscall"
+	"time"
+)
+
+// insideCommand is how "facts" starts this program again.
+const insideCommand = "facts-inside"
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := errors.New("usage: scale run|facts [flags]")
+	if len(os.Args) > 1 {
+		switch os.Args[1] {
+		case "run":
+			err = measureRuns(ctx, os.Args[2:])
+		case "facts":
+			err = enterNamespaces(ctx, os.Args[2:])
+		case insideCommand:
+			err = measureFacts(ctx, os.Args[2:])
+		}
+	}
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "scale:", err)
+		os.Exit(1)
+	}
+}
+
+// must is for what cannot fail on a working machine, such as making a key.
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// write returns the path of the file.
+func write(dir, name, content string) string {
+	path := filepath.Join(dir, name)
+	must(0, os.MkdirAll(filepath.Dir(path), 0o700))
+	must(0, os.WriteFile(path, []byte(content), 0o600))
+	return path
+}
+
+// command ends with ctx or with this process, and inherits no proxy and no SSH agent.
+func command(ctx context.Context, home, program string, args ...string) *exec.Cmd {
+	c := exec.CommandContext(ctx, program, args...)
+	c.Env = []string{"HOME=" + home, "PATH=" + os.Getenv("PATH"), "LC_ALL=C.UTF-8"}
+	c.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	return c
+}
+
+// start sends the command's output to a log in dir.
+func start(c *exec.Cmd, dir string) error {
+	log, err := os.OpenFile(filepath.Join(dir, filepath.Base(c.Path)+".log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	c.Stdout, c.Stderr = log, log
+	return c.Start()
+}
+
+func medianTime(times int, do func() error) (time.Duration, error) {
+	taken := make([]time.Duration, times)
+	for i := range taken {
+		began := time.Now()
+		if err := do(); err != nil {
+			return 0, err
+		}
+		taken[i] = time.Since(began)
+	}
+	slices.Sort(taken)
+	return taken[times/2], nil
+}
