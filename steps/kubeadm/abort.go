@@ -27,7 +27,7 @@ func (r *run) removeMarks() steps.Step {
 	})
 }
 
-// sweep removes the run's probes and taints, and returns the nodes that it has cordoned.
+// sweep removes the run's probes, taints and stale annotations, and returns the nodes that it has cordoned.
 func (r *run) sweep(ctx context.Context, watch steps.Watch) (cordoned []*corev1.Node, err error) {
 	var nodes []*corev1.Node
 	err = await(ctx, watch, func() *steps.Blocker {
@@ -48,6 +48,11 @@ func (r *run) sweep(ctx context.Context, watch steps.Watch) (cordoned []*corev1.
 		}
 		if node.CordonedByUs(n) {
 			cordoned = append(cordoned, n)
+		} else if node.AnnotatedByUs(n) {
+			// This leaves another's cordon alone.
+			if err := r.nodes.Uncordon(ctx, watch, n.Name); err != nil {
+				return nil, err
+			}
 		}
 	}
 	return cordoned, nil

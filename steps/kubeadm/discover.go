@@ -273,7 +273,10 @@ func listNodes(ctx context.Context, api API) ([]*corev1.Node, error) {
 	})
 	err := list.EachListItemWithAlloc(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
 		n := object.(*corev1.Node)
-		n.ManagedFields, n.Status.Images = nil, nil
+		n.Status.Images = nil
+		if !n.Spec.Unschedulable {
+			n.ManagedFields = nil // They are kept only to tell whose a cordon is.
+		}
 		nodes = append(nodes, n)
 		return nil
 	})

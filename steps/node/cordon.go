@@ -1,6 +1,7 @@
 package node
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -30,9 +31,29 @@ const (
 // taintAtOnce is how many Nodes are tainted at a time, and taintReport after how many that is reported.
 const taintAtOnce, taintReport = 16, 100
 
+// fieldManager is the name under which the API server records the fields that a run has set.
+const fieldManager = "upgraded"
+
 // CordonedByUs reports whether the node is cordoned, and by a run rather than by an administrator.
+// The annotation outlives a `kubectl uncordon`, so the managed fields decide wherever they name the cordon's owner.
 func CordonedByUs(node *corev1.Node) bool {
-	return node.Spec.Unschedulable && metav1.HasAnnotation(node.ObjectMeta, cordonedKey)
+	var owners []string
+	for _, entry := range node.ManagedFields {
+		if manages(entry, "unschedulable") {
+			owners = append(owners, entry.Manager)
+		}
+	}
+	return node.Spec.Unschedulable && metav1.HasAnnotation(node.ObjectMeta, cordonedKey) &&
+		(len(owners) == 0 || slices.Contains(owners, fieldManager))
+}
+
+func manages(entry metav1.ManagedFieldsEntry, field string) bool {
+	return entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:`+field+`"`))
+}
+
+// AnnotatedByUs reports whether the node has a run's annotations, which may have outlived its cordon.
+func AnnotatedByUs(node *corev1.Node) bool {
+	return metav1.HasAnnotation(node.ObjectMeta, cordonedKey) || metav1.HasAnnotation(node.ObjectMeta, drainedKey)
 }
 
 // TaintedByUs reports whether the node carries the taint of nodes still to be done.
@@ -75,7 +96,7 @@ func (c *Cluster) amend(ctx context.Context, watch steps.Watch, verb, name strin
 		if err != nil {
 			return err
 		}
-		node, err = nodes.Patch(ctx, name, types.MergePatchType, body, metav1.PatchOptions{})
+		node, err = nodes.Patch(ctx, name, types.MergePatchType, body, metav1.PatchOptions{FieldManager: fieldManager})
 		changed = err == nil
 		return err
 	})

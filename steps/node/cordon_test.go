@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	clienttesting "k8s.io/client-go/testing"
 )
@@ -59,4 +60,23 @@ func TestAnOutageIsRiddenOutAndARefusalIsNot(t *testing.T) {
 			f.t.Errorf("got %v; want the refusal", err)
 		}
 	})
+}
+
+func TestAStaleAnnotationDoesNotClaimALaterCordon(t *testing.T) {
+	for manager, stays := range map[string]bool{"kubectl": true, fieldManager: false} {
+		inFixture(t, func(f *fixture) {
+			f.changeNode("w1", func(n *corev1.Node) {
+				n.Annotations, n.Spec.Unschedulable = map[string]string{cordonedKey: "2026-01-01T00:00:00Z"}, true
+				n.ManagedFields = []metav1.ManagedFieldsEntry{
+					{Manager: fieldManager, FieldsV1: metav1.NewFieldsV1(`{"f:metadata":{"f:annotations":{"f:upgraded.io/cordoned":{}}}}`)},
+					{Manager: manager, FieldsV1: metav1.NewFieldsV1(`{"f:spec":{"f:unschedulable":{}}}`)},
+				}
+			})
+			must(f.t, f.Cordon(f.t.Context(), f.watch, "w1"))
+			must(f.t, f.Uncordon(f.t.Context(), f.watch, "w1"))
+			if n := f.node("w1"); n.Spec.Unschedulable != stays || AnnotatedByUs(n) {
+				f.t.Errorf("a cordon by %s is left as %v %v", manager, n.Annotations, n.Spec)
+			}
+		})
+	}
 }
