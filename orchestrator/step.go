@@ -68,13 +68,14 @@ func (s *session) newWatch(place state.Place, step steps.Step, journal state.Tas
 		at = s.keptOr(journal.Deadline, at)
 	}
 	return &watch{place: place, started: now, lastProgress: now, stall: s.limits.Stall, backlog: &s.run.backlog,
-		step: &deadline{at: at}, phase: phase, allowed: map[string]bool{}}
+		step: &deadline{at: at}, phase: phase, allowed: map[string]bool{}, allowances: map[string]time.Time{}}
 }
 
 // runStep commits the intent, runs the step under the watchdog, and commits the outcome.
 // An unknown outcome is tried again under the same watch, so retries buy no time. last is nil unless the step ends its task.
 func (s *session) runStep(step steps.Step, w *watch, journal *state.Task, last *taskEnd) bool {
 	defer s.track(w)()
+	defer w.withdrawAll()
 	opens := journal.Step == ""
 	journal.Place, journal.Started = w.place, w.started
 	if w.place.Step == cordonStep && journal.Cordoned.IsZero() {

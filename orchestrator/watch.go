@@ -2,6 +2,7 @@ package orchestrator
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -23,6 +24,8 @@ type deadline struct {
 	at time.Time
 	// excused is the end of the latest silence, so that overlapping ones count once.
 	excused time.Time
+	// silences holds when each step's expected silence ends.
+	silences map[*watch]time.Time
 }
 
 func (d *deadline) time() time.Time {
@@ -31,12 +34,28 @@ func (d *deadline) time() time.Time {
 	return d.at
 }
 
-func (d *deadline) excuse(from, until time.Time) {
+// excuse moves the end of a step's silence. The time that has passed stays excused, and the rest is given or taken back.
+func (d *deadline) excuse(step *watch, now, until time.Time) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if from = later(from, d.excused); until.After(from) {
-		d.at, d.excused = d.at.Add(until.Sub(from)), until
+	if d.silences == nil {
+		d.silences = map[*watch]time.Time{}
 	}
+	d.silences[step] = until
+	_, last := lastToEnd(d.silences, now)
+	d.at, d.excused = d.at.Add(last.Sub(later(now, d.excused))), last
+}
+
+// lastToEnd forgets the silences that are over, and returns the longest of the rest. With none, that ends now.
+func lastToEnd[K comparable](silences map[K]time.Time, now time.Time) (longest K, end time.Time) {
+	maps.DeleteFunc(silences, func(_ K, until time.Time) bool { return !until.After(now) })
+	end = now
+	for key, until := range silences {
+		if until.After(end) {
+			longest, end = key, until
+		}
+	}
+	return longest, end
 }
 
 func later(a, b time.Time) time.Time {
@@ -58,6 +77,9 @@ type watch struct {
 	lastProgress time.Time
 	progress     string
 	blocker      *steps.Blocker
+	// allowances holds when each expected silence ends, by its reason.
+	allowances map[string]time.Time
+	// allowedUntil is the end of the last silence, past or to come, and allowedFor its reason.
 	allowedUntil time.Time
 	allowedFor   string
 	// allowed holds the reasons given since the last progress. Each counts once, or a loop could wait for ever.
@@ -86,17 +108,34 @@ func (w *watch) Waiting(on steps.Blocker) {
 func (w *watch) Allow(d time.Duration, why string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.allowed[why] {
+	now := time.Now()
+	switch {
+	case d > 0 && !w.allowed[why]:
+		w.allowed[why], w.allowances[why] = true, now.Add(d)
+	case d <= 0 && w.allowances[why].After(now):
+		delete(w.allowances, why)
+	default:
 		return
 	}
-	w.allowed[why] = true
-	now := time.Now()
-	until := now.Add(d)
-	if until.After(w.allowedUntil) {
-		w.allowedUntil, w.allowedFor = until, clip(why, maxLine)
+	w.reckon(now)
+}
+
+// withdrawAll ends the step's allowances, which must not outlive it in the deadline of its phase.
+func (w *watch) withdrawAll() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if now := time.Now(); w.allowedUntil.After(now) {
+		clear(w.allowances)
+		w.reckon(now)
 	}
-	w.step.excuse(now, until)
-	w.phase.excuse(now, until)
+}
+
+// reckon makes the limits agree with the allowances. The caller holds w.mu.
+func (w *watch) reckon(now time.Time) {
+	why, until := lastToEnd(w.allowances, now)
+	w.allowedUntil, w.allowedFor = until, clip(why, maxLine)
+	w.step.excuse(w, now, until)
+	w.phase.excuse(w, now, until)
 }
 
 func (w *watch) Output(line string) {

@@ -43,6 +43,21 @@ func TestNoHangTheWatchdogTellsSlowFromStalled(t *testing.T) {
 		"a phase that is too long":   {progress, state.Limits{Phase: 10 * time.Minute}, 10 * time.Minute, steps.ReasonStalled, "--phase-timeout"},
 		"a certain outcome":          {fakecluster.Fails(fmt.Errorf("drain w1: %w", &held)), state.Limits{}, 0, held.Reason, ""},
 		"a panic":                    {func(context.Context, steps.Watch) error { panic("bug") }, state.Limits{}, 0, steps.ReasonFailed, ""},
+		"a pod that left early": {func(ctx context.Context, w steps.Watch) error {
+			w.Allow(24*time.Hour, "cart-0")
+			time.Sleep(2 * time.Second)
+			w.Allow(0, "cart-0")
+			return fakecluster.Takes(48*time.Hour)(ctx, w)
+		}, state.Limits{}, 5*time.Minute + 2*time.Second, steps.ReasonStalled, "--stall-timeout"},
+		"a withdrawal leaves the other allowance": {func(ctx context.Context, w steps.Watch) error {
+			w.Allow(24*time.Hour, "cart-0")
+			w.Allow(10*time.Minute, "cart-1")
+			time.Sleep(time.Minute)
+			w.Allow(0, "cart-0")
+			return progress(ctx, w)
+		}, state.Limits{}, 40 * time.Minute, steps.ReasonStalled, "--step-timeout"},
+		"withdrawing buys no second allowance": {repeats(time.Minute, func(w steps.Watch) { w.Allow(0, "grace"); w.Allow(time.Hour, "grace") }),
+			state.Limits{}, 6 * time.Minute, steps.ReasonStalled, "--stall-timeout"},
 		"overlapping grace periods": {func(ctx context.Context, w steps.Watch) error {
 			w.Allow(10*time.Minute, "cart-0")
 			w.Allow(10*time.Minute, "cart-1")
@@ -66,6 +81,18 @@ func TestNoHangTheWatchdogTellsSlowFromStalled(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestNoHangAnAllowanceEndsWithItsStep(t *testing.T) {
+	withRig(t, 1, func(r *rig) {
+		r.order.Limits.Phase = 10 * time.Minute
+		r.world.On("w1 cordon-node", func(_ context.Context, w steps.Watch) error { w.Allow(24*time.Hour, "grace"); return nil })
+		r.world.On("w1 drain-node", repeats(time.Minute, func(w steps.Watch) { w.Progress("a pod gone") }))
+		r.start()
+		if status := r.rests(state.Halted); status.Since.Sub(status.Started) != 10*time.Minute {
+			r.Errorf("halted after %s: %s", status.Since.Sub(status.Started), status.Halt.Limit)
+		}
+	})
 }
 
 func TestNoHangEvenIfTheStepAndItsExplainerIgnoreTheirContexts(t *testing.T) {

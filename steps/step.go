@@ -36,6 +36,7 @@ type Watch interface {
 	Waiting(on Blocker)
 	// Allow says that a silence of d from now is expected, such as a pod's grace period.
 	// It extends the stall limit and the deadlines, and is not progress.
+	// Allow(0, why) says that the silence is over, and takes back what is left of it.
 	Allow(d time.Duration, why string)
 	// Output records a line printed by the running command.
 	Output(line string)

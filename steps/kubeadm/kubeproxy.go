@@ -24,7 +24,9 @@ func (r *run) awaitKubeProxy() steps.Step {
 		if r.NoKubeProxy {
 			return nil
 		}
-		watch.Allow(rolloutPatience, "kube-proxy is rolling out")
+		const why = "kube-proxy is rolling out"
+		watch.Allow(rolloutPatience, why)
+		defer watch.Allow(0, why)
 		until := time.Now().Add(rolloutPatience)
 		return await(ctx, watch, func() *steps.Blocker {
 			set, trouble := r.kubeProxy(ctx)

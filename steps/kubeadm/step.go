@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -120,7 +121,9 @@ func (r *run) change(ctx context.Context, watch steps.Watch, node string, j job)
 		name += "-" + j.name
 	}
 	submit := func() error {
-		return host.Change(ctx, remote.Job{Name: name, Script: j.script, Args: j.args, Fence: r.token}, follow(watch, node, j.heard))
+		follower, ended := follow(watch, node, j.heard)
+		defer ended()
+		return host.Change(ctx, remote.Job{Name: name, Script: j.script, Args: j.args, Fence: r.token}, follower)
 	}
 	err := submit()
 	if errors.Is(err, remote.ErrFenced) {
@@ -134,7 +137,9 @@ func (r *run) change(ctx context.Context, watch steps.Watch, node string, j job)
 // settle waits for a job that an earlier daemon left running, so that what the step then observes is at rest.
 // That job's failure is not reported: the step is about to see the same for itself.
 func (r *run) settle(ctx context.Context, watch steps.Watch, node string) error {
-	_, err := r.hostOf[node].Settle(ctx, follow(watch, node, nil))
+	follower, ended := follow(watch, node, nil)
+	defer ended()
+	_, err := r.hostOf[node].Settle(ctx, follower)
 	if errors.Is(err, remote.ErrConnection) || errors.Is(err, remote.ErrAccess) || ctx.Err() != nil {
 		return err
 	}
@@ -145,11 +150,29 @@ func (r *run) settle(ctx context.Context, watch steps.Watch, node string) error 
 const kubeadmWait = 10 * time.Minute
 
 // follow tells the watchdog what a job's lines mean. The prefixes are those of scripts/lib/common.sh.
-func follow(watch steps.Watch, node string, heard func(string)) remote.Follower {
+// A silence that the job announces lasts until its next progress, or until ended is called.
+func follow(watch steps.Watch, node string, heard func(string)) (_ remote.Follower, ended func()) {
+	var mu sync.Mutex
+	var silences []string
+	allow := func(d time.Duration, why string) {
+		mu.Lock()
+		defer mu.Unlock()
+		silences = append(silences, why)
+		watch.Allow(d, why)
+	}
+	withdraw := func() {
+		mu.Lock()
+		defer mu.Unlock()
+		for _, why := range silences {
+			watch.Allow(0, why)
+		}
+		silences = nil
+	}
 	line := func(line string) {
 		kind, rest, _ := strings.Cut(line, ": ")
 		switch kind {
 		case "progress":
+			withdraw()
 			watch.Progress(rest)
 			if heard != nil {
 				heard(rest)
@@ -159,17 +182,18 @@ func follow(watch steps.Watch, node string, heard func(string)) remote.Follower 
 		case "allow":
 			number, why, _ := strings.Cut(rest, " ")
 			seconds, _ := strconv.Atoi(number)
-			watch.Allow(time.Duration(seconds)*time.Second, why)
+			allow(time.Duration(seconds)*time.Second, why)
 		default:
 			watch.Output(line)
 			if strings.Contains(line, "Waiting for the kubelet to restart the component") {
-				watch.Allow(kubeadmWait, "kubeadm waits for a static pod")
+				allow(kubeadmWait, "kubeadm waits for a static pod")
 			} else if strings.HasSuffix(line, "upgraded successfully!") {
+				withdraw()
 				watch.Progress(line[strings.Index(line, " ")+1:])
 			}
 		}
 	}
-	return remote.Follower{Line: line, Lost: func(err error) { watch.Waiting(hostLost(err)) }}
+	return remote.Follower{Line: line, Lost: func(err error) { watch.Waiting(hostLost(err)) }}, withdraw
 }
 
 // await asks until look finds nothing in the way. It is for what no watch reports, such as a server's health.

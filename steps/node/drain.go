@@ -1,7 +1,6 @@
 package node
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -173,6 +172,7 @@ func (d *drain) update(pods []*corev1.Pod, trust func(*target) bool) {
 		if pod == nil && !trust(t) {
 			return false
 		}
+		d.watch.Allow(0, graceOf(t.pod))
 		d.watch.Progress(fmt.Sprintf("pod %s has left %s", nameOf(t.pod), d.node))
 		return true
 	})
@@ -295,7 +295,5 @@ func ignoresCordon(pod *corev1.Pod) bool {
 		return true
 	}
 	// A scheduler's binding leaves no trace among the managed fields.
-	return slices.ContainsFunc(pod.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
-		return entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:nodeName"`))
-	})
+	return slices.ContainsFunc(pod.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool { return manages(entry, "nodeName") })
 }

@@ -230,3 +230,21 @@ func TestDrainWaitsForVolumesExceptThoseOfPodsThatStay(t *testing.T) {
 		must(f.t, drain.ends())
 	}, objects...)
 }
+
+func TestAGracePeriodIsWithdrawnWhenItsPodHasLeft(t *testing.T) {
+	inFixture(t, func(f *fixture) {
+		f.onEvict = func(pod *corev1.Pod) error {
+			if pod.Name == "cart-1" {
+				return errBudget
+			}
+			f.remove(pod.Name)
+			return nil
+		}
+		drain := f.start(f.drain)
+		time.Sleep(time.Second)
+		drain.waits(steps.ReasonBudgetClosed, "shop/cart-1")
+		if got := strings.Join(f.watch.withdrawn, ", "); got != "grace period of pod shop/mail-1" {
+			f.t.Errorf("withdrew %q", got)
+		}
+	}, newBudget("cart", "cart", 0), newPod("cart-1", "w1"), newPod("mail-1", "w1"))
+}

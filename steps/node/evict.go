@@ -146,6 +146,8 @@ func describeBudget(budget *policyv1.PodDisruptionBudget) string {
 	text := fmt.Sprintf("budget %s: %d of %d pods are healthy, and it needs %d", nameOf(budget), status.CurrentHealthy, status.ExpectedPods, status.DesiredHealthy)
 	if status.ObservedGeneration < budget.Generation {
 		text += "; the controller manager has not yet seen its latest change"
+	} else if status.CurrentHealthy > status.DesiredHealthy {
+		text += ", not counting evictions under way"
 	}
 	return text
 }
@@ -159,7 +161,7 @@ func (d *drain) expectExit(t *target) {
 		}
 	}
 	t.overdue = time.Now().Add(grace + pastGrace)
-	d.watch.Allow(grace, "grace period of pod "+nameOf(t.pod))
+	d.watch.Allow(grace, graceOf(t.pod))
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	owner := kube.Owner(t.pod)
@@ -168,6 +170,8 @@ func (d *drain) expectExit(t *target) {
 		counts[owner]++
 	}
 }
+
+func graceOf(pod *corev1.Pod) string { return "grace period of pod " + nameOf(pod) }
 
 // maxGraceSeconds, a year, keeps a grace period that means "for ever" from overflowing a Duration.
 const maxGraceSeconds = 365 * 24 * 60 * 60

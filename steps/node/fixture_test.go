@@ -28,6 +28,8 @@ type recorder struct {
 	mu      sync.Mutex
 	blocker steps.Blocker
 	allowed time.Duration
+	// withdrawn lists the reasons of the allowances that were taken back.
+	withdrawn []string
 }
 
 func (r *recorder) Progress(string)         {}
@@ -40,10 +42,13 @@ func (r *recorder) Waiting(on steps.Blocker) {
 	r.blocker = on
 }
 
-func (r *recorder) Allow(d time.Duration, _ string) {
+func (r *recorder) Allow(d time.Duration, why string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.allowed = max(r.allowed, d)
+	if d == 0 {
+		r.withdrawn = append(r.withdrawn, why)
+	}
 }
 
 func (r *recorder) last() *steps.Blocker {
