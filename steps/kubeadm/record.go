@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/upgraded/upgraded/internal/remote"
 	pluginhost "github.com/upgraded/upgraded/plugins/host"
 	"github.com/upgraded/upgraded/steps"
@@ -86,8 +88,10 @@ func (c *cluster) newPartialRun(stored steps.Run) (*run, error) {
 	for _, due := range r.Due {
 		r.due[due.Name] = due
 	}
+	excluded := sets.New[string]()
 	for _, n := range stored.Spec.Nodes {
 		if n.Excluded || c.excludes(n.Name, n.Host) {
+			excluded.Insert(n.Name)
 			continue
 		}
 		if r.hostOf[n.Name] = c.world.Host(n.Host); r.hostOf[n.Name] == nil {
@@ -108,7 +112,7 @@ func (c *cluster) newPartialRun(stored steps.Run) (*run, error) {
 	if r.clients, err = c.attach(r.Planes); err != nil {
 		return nil, err
 	}
-	r.nodes = &node.Cluster{API: r.api, View: r.view, Waivers: c.request.Waivers, Baseline: r.Baseline}
+	r.nodes = &node.Cluster{API: r.api, View: r.view, Waivers: c.request.Waivers, Baseline: r.Baseline, Excluded: excluded}
 	return r, nil
 }
 

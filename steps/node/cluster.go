@@ -17,6 +17,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/upgraded/upgraded/internal/kube"
@@ -38,6 +39,8 @@ type Cluster struct {
 	View     *kube.View
 	Waivers  finding.Waivers
 	Baseline Baseline
+	// Excluded are the nodes that the run leaves out. Nothing waits for a pod on one.
+	Excluded sets.Set[string]
 
 	mu sync.Mutex
 	// leaving are the pods that a drain has decided to evict. The view may still show them ready.

@@ -8,6 +8,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/upgraded/upgraded/plugins/finding"
 	"github.com/upgraded/upgraded/steps"
@@ -103,4 +104,29 @@ func TestAwaitMovedLeavesOtherDrainsTheirOwnPods(t *testing.T) {
 		f.put(newPod("cart-5", "w3"))
 		wait.waits(steps.ReasonWorkloads, "shop/mail has 0 ready pods")
 	}, newPod("cart-1", "w1"), newPod("cart-2", "w2"), newPod("cart-3", "w3"), newPod("mail-1", "w2"), deployment("cart", 3), deployment("mail", 1))
+}
+
+func TestPodsOnAnExcludedNodeAreExcusedAndExcuseNoOthers(t *testing.T) {
+	daemonSet := func(name string, desired int32) *appsv1.DaemonSet {
+		return &appsv1.DaemonSet{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: name}, Status: appsv1.DaemonSetStatus{DesiredNumberScheduled: desired}}
+	}
+	inFixture(t, func(f *fixture) {
+		f.takeBaseline()
+		f.Excluded = sets.New("w2")
+		f.put(newPod("proxy-2", "w2", daemon, starting))
+		f.put(newPod("cart-2", "w2", starting, func(p *corev1.Pod) { p.DeletionTimestamp = new(metav1.Now()) }))
+		f.put(newPod("logs-1", "w1", daemon, starting))
+		f.put(newPod("proxy-1", "w1", daemon, starting))
+		time.Sleep(time.Millisecond)
+		wait := f.start(f.awaitWorkloads)
+		wait.waits(steps.ReasonWorkloads, "shop/logs has 0 ready pods and needs 1: pod shop/logs-1")
+		f.put(newPod("logs-1", "w1", daemon))
+		wait.waits(steps.ReasonWorkloads, "shop/proxy has 0 ready pods and needs 1: pod shop/proxy-1")
+		f.put(newPod("proxy-1", "w1", daemon))
+		wait.waits(steps.ReasonWorkloads, "shop/cart has 1 ready pods and needs 2")
+		f.put(newPod("cart-3", "w1"))
+		must(f.t, wait.ends())
+	}, newPod("proxy-1", "w1", daemon), newPod("proxy-2", "w2", daemon), daemonSet("proxy", 2),
+		newPod("logs-1", "w1", daemon), newPod("logs-2", "w2", daemon, starting), daemonSet("logs", 2),
+		newPod("cart-1", "w1"), newPod("cart-2", "w2"), deployment("cart", 2))
 }

@@ -32,7 +32,7 @@ type Baseline struct {
 type Health struct {
 	Ready   int `json:"ready,omitempty"`
 	Unready int `json:"unready,omitempty"`
-	// UnreadyOn names the nodes of a DaemonSet's unready pods.
+	// UnreadyOn names the nodes of its unready pods.
 	UnreadyOn []string `json:"unreadyOn,omitempty"`
 }
 
@@ -50,17 +50,20 @@ func (c *Cluster) TakeBaseline(ctx context.Context) (Baseline, error) {
 	workloads := map[string]Health{}
 	for _, pod := range c.View.Pods() {
 		owner := kube.Owner(pod)
-		if kind, _, _ := strings.Cut(owner, " "); desiredOf[kind] == nil || kube.Finished(pod) || pod.DeletionTimestamp != nil {
+		if kind, _, _ := strings.Cut(owner, " "); desiredOf[kind] == nil || kube.Finished(pod) {
 			continue
 		}
 		health := workloads[owner]
-		if kube.PodReady(pod) {
+		switch {
+		case pod.DeletionTimestamp != nil && !ofStatefulSet(pod):
+			continue
+		case pod.DeletionTimestamp != nil:
+			health.UnreadyOn = append(health.UnreadyOn, pod.Spec.NodeName)
+		case kube.PodReady(pod):
 			health.Ready++
-		} else {
+		default:
 			health.Unready++
-			if kube.OfDaemonSet(pod) {
-				health.UnreadyOn = append(health.UnreadyOn, pod.Spec.NodeName)
-			}
+			health.UnreadyOn = append(health.UnreadyOn, pod.Spec.NodeName)
 		}
 		workloads[owner] = health
 	}
@@ -130,7 +133,7 @@ func (c *Cluster) awaitWorkload(ctx context.Context, watch steps.Watch, owner st
 	view, seen := c.View.Follow(), restarts{}
 	defer view.Stop()
 	var asked time.Time
-	for need, best := was.Ready, -1; ; {
+	for wanted, best := was.Ready, -1; ; {
 		if err := c.syncView(ctx, watch); err != nil {
 			return err
 		}
@@ -138,6 +141,8 @@ func (c *Cluster) awaitWorkload(ctx context.Context, watch steps.Watch, owner st
 		all := len(pods)
 		unready := slices.DeleteFunc(pods, kube.PodReady)
 		ready := all - len(unready)
+		unready, lost := c.withoutExcluded(unready, was)
+		need := min(was.Ready-lost, wanted)
 		if best >= 0 && ready > best {
 			watch.Progress(fmt.Sprintf("%s has %d of %d pods ready", owner, ready, need))
 		}
@@ -148,7 +153,8 @@ func (c *Cluster) awaitWorkload(ctx context.Context, watch steps.Watch, owner st
 			if err != nil {
 				return err
 			}
-			need, asked = min(was.Ready, desired-was.Unready), time.Now()
+			wanted, asked = desired-was.Unready, time.Now()
+			need = min(was.Ready-lost, wanted)
 		}
 		if ready+inTransit >= need {
 			return nil
@@ -166,6 +172,25 @@ func (c *Cluster) awaitWorkload(ctx context.Context, watch steps.Watch, owner st
 		}
 	}
 }
+
+// withoutExcluded drops the unready pods on excluded nodes. lost counts those that the baseline has as ready
+// and that nothing replaces.
+func (c *Cluster) withoutExcluded(unready []*corev1.Pod, was Health) (rest []*corev1.Pod, lost int) {
+	rest = slices.DeleteFunc(unready, func(pod *corev1.Pod) bool {
+		if !c.Excluded.Has(pod.Spec.NodeName) {
+			return false
+		}
+		replaced := (pod.DeletionTimestamp != nil || kube.Finished(pod)) && !kube.OfDaemonSet(pod) && !ofStatefulSet(pod)
+		if !replaced && !slices.Contains(was.UnreadyOn, pod.Spec.NodeName) {
+			lost++
+		}
+		return true
+	})
+	return rest, lost
+}
+
+// ofStatefulSet reports whether the pod keeps its place until it has gone, which on a dead node is never.
+func ofStatefulSet(pod *corev1.Pod) bool { return strings.HasPrefix(kube.Owner(pod), "StatefulSet ") }
 
 // judgeWorkload explains the worst of a workload's unready pods.
 func (r restarts) judgeWorkload(owner string, unready []*corev1.Pod) (worst steps.Blocker, certain bool) {
