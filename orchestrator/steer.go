@@ -45,6 +45,13 @@ func (e *Engine) Abort(ctx context.Context, runID string, order Order) error {
 		if err := r.accepts(order.Request); err != nil {
 			return err
 		}
+		// A mistyped path must not cost a healthy run. With the stored ones, an abort stops the run even if no host answers.
+		if given, stored := r.amended(order.Request), r.request(); given.Inventory != stored.Inventory ||
+			given.Kubeconfig != stored.Kubeconfig || given.VaultPasswordFile != stored.VaultPasswordFile {
+			if err := l.use(ctx, given); err != nil {
+				return err
+			}
+		}
 		if err := r.interrupt("the run is being aborted"); err != nil {
 			return err
 		}
