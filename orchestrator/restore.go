@@ -78,6 +78,9 @@ func (e *Engine) Restore(ctx context.Context, latestID string, order Order, oper
 	if !answer.Proceed {
 		return "", fmt.Errorf("%w; nothing was changed", ErrDeclined)
 	}
+	if err := context.Cause(ctx); err != nil {
+		return "", err
+	}
 	if err := latest.interrupt("the cluster is being restored"); err != nil {
 		return "", err
 	}
@@ -86,7 +89,7 @@ func (e *Engine) Restore(ctx context.Context, latestID string, order Order, oper
 	if err != nil {
 		return "", err
 	}
-	return r.id, r.open(l, e.foreign(holder))
+	return r.id, r.open(ctx, l, e.foreign(holder))
 }
 
 // chooseBackup returns the cluster's newest backup that has the wanted name, and the upgrade that took it.

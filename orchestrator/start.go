@@ -197,17 +197,21 @@ func (e *Engine) begin(ctx context.Context, l *link, order Order, operator Opera
 		// Unlocking would lose the old run's records on the hosts. A paused run can be resumed or aborted.
 		return "", cmp.Or(r.pause(), fmt.Errorf("%w; the run that was taken over is paused: resume or abort it", ErrDeclined))
 	}
-	return r.id, r.open(l, false)
+	return r.id, r.open(ctx, l, false)
 }
 
 // open takes the lock for a run that has just been stored, and launches it. In that order, no lock is ever left without a run.
-func (r *run) open(l *link, takeOver bool) error {
+// Taking the lock is not cut short, so a command that was interrupted meanwhile leaves the run paused.
+func (r *run) open(command context.Context, l *link, takeOver bool) error {
 	ctx := r.engine.ctx
 	plan, err := r.plan(l.cluster, l.request)
 	if err == nil {
 		err = r.lock(ctx, l, takeOver)
 	}
 	if err == nil {
+		if command.Err() != nil && ctx.Err() == nil {
+			return r.pause()
+		}
 		r.launch(l.handOver(), plan, false)
 		return nil
 	}

@@ -266,3 +266,53 @@ func TestRestoreIsRefusedWithoutABackupUnderARunningUpgradeOrAnothersLock(t *tes
 		r.rests(state.Succeeded)
 	})
 }
+
+func TestAnAbortWithAWrongPathLeavesTheRunAlone(t *testing.T) {
+	withRig(t, 1, func(r *rig) {
+		r.world.On("w1 drain-node", fakecluster.Takes(time.Minute))
+		r.start()
+		r.world.On("connect", fakecluster.Fails(errors.New("no such file")))
+		for _, request := range []steps.Request{{Inventory: "/typo"}, {Kubeconfig: "/typo"}, {VaultPasswordFile: "/typo"}} {
+			r.wantError(r.Abort(r.Context(), r.id, Order{Request: request}), "no such file")
+		}
+		r.rests(state.Succeeded)
+		r.wantCounts(map[string]int{"w1 drain-node": 1})
+	})
+}
+
+func TestAStartInterruptedWhileItLocksLeavesTheRunPaused(t *testing.T) {
+	withRig(t, 1, func(r *rig) {
+		ctx, interrupt := context.WithCancel(r.Context())
+		defer interrupt()
+		r.world.On("lock", func(context.Context, steps.Watch) error { interrupt(); return nil })
+		var err error
+		r.id, err = r.Start(ctx, r.order, r)
+		r.must(err)
+		r.rests(state.Paused)
+		r.wantCounts(map[string]int{"cp1 hand-over": 0})
+		r.resume()
+		r.rests(state.Succeeded)
+	})
+}
+
+// regretful agrees, and is interrupted in the same moment.
+type regretful struct{ interrupt func() }
+
+func (regretful) Say(string) {}
+
+func (o regretful) Review(context.Context, Proposal) (Answer, error) {
+	o.interrupt()
+	return Answer{Proceed: true}, nil
+}
+
+func TestARestoreInterruptedAtItsPromptIsNotStored(t *testing.T) {
+	withRig(t, 1, func(r *rig) {
+		r.start()
+		r.rests(state.Succeeded)
+		ctx, interrupt := context.WithCancel(r.Context())
+		_, err := r.Restore(ctx, r.id, r.order, regretful{interrupt})
+		if runs, _ := r.Runs(); !errors.Is(err, context.Canceled) || len(runs) != 1 {
+			r.Errorf("Restore = %v, with %d runs stored", err, len(runs))
+		}
+	})
+}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"os"
 	"syscall"
 	"testing"
 
@@ -58,4 +59,23 @@ func TestAHandedOverStartAsksAndFailsAsAForegroundOneDoes(t *testing.T) {
 	d.run(startShop, exitBlocked, "empty-dir:shop/cart")
 	d.launch("start -i /shop.ini", "yes\nn\n").ends(exitStopped)
 	d.launch("start -i /shop.ini", "yes\ny\n").ends(exitDone, "Running preflight", "w2 runs 1.34.3")
+}
+
+func TestCtrlCWhileTheDaemonTakesTheLockPausesTheRun(t *testing.T) {
+	d := newDesk(t)
+	_, stop := d.serve()
+	defer stop()
+	reached, release := d.shop.Hold("lock")
+	_, finishStep := d.shop.Hold("cp1 hand-over")
+	start := d.launch(startShop, "")
+	<-reached
+	start.signals <- os.Interrupt
+	release()
+	// Whether the daemon hears of it before or after the launch, the command learns of the run and sees it paused.
+	start.await("Pausing|paused")
+	finishStep()
+	start.ends(exitStopped)
+	if got := d.status("").State; got != state.Paused || d.shop.Count("w1 cordon-node") > 0 {
+		t.Errorf("the run is %s after %q", got, d.shop.Effects())
+	}
 }

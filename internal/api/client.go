@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"net"
 	"os"
+	"slices"
 	"syscall"
 	"time"
 
@@ -75,7 +76,7 @@ func (c *Client) call(ctx context.Context, req request, operator orchestrator.Op
 		return result{}, err
 	}
 	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	defer context.AfterFunc(ctx, func() { callOff(conn, req.Verb) })()
 	req.Version = protocolVersion
 	encoder, decoder := json.NewEncoder(conn), json.NewDecoder(conn)
 	err = encoder.Encode(req)
@@ -83,6 +84,8 @@ func (c *Client) call(ctx context.Context, req request, operator orchestrator.Op
 		var m message
 		switch err = decoder.Decode(&m); {
 		case err != nil:
+		case m.Result != nil && m.Result.Error != nil && ctx.Err() != nil:
+			return *m.Result, context.Cause(ctx)
 		case m.Result != nil && m.Result.Error != nil:
 			return *m.Result, m.Result.Error
 		case m.Result != nil:
@@ -103,6 +106,15 @@ func (c *Client) call(ctx context.Context, req request, operator orchestrator.Op
 		return result{}, context.Cause(ctx)
 	}
 	return result{}, fmt.Errorf("the daemon in %s went away (%w); `upgraded status` shows where the run stands", c.dir, err)
+}
+
+// callOff cancels a call in the daemon. One that sets a run going still hears its result, since it may be too late.
+func callOff(conn net.Conn, v verb) {
+	unix, ok := conn.(*net.UnixConn)
+	if !ok || !slices.Contains([]verb{startVerb, restoreVerb, resumeVerb, abortVerb}, v) ||
+		errors.Join(unix.CloseWrite(), conn.SetDeadline(time.Now().Add(quickLimit))) != nil {
+		conn.Close()
+	}
 }
 
 func (c *Client) quick(req request) (result, error) {
