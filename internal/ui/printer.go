@@ -11,6 +11,7 @@ import (
 	"text/tabwriter"
 	"time"
 	"unicode"
+	"unicode/utf16"
 )
 
 // Printer writes text or JSON. It is safe for concurrent use.
@@ -50,7 +51,7 @@ func (p *Printer) write(text string, err error) {
 func emit[T any](p *Printer, value T, text func(*page)) {
 	if p.json {
 		line, err := json.Marshal(value)
-		p.write(string(line)+"\n", err)
+		p.write(cleanJSON(line)+"\n", err)
 		return
 	}
 	var pg page
@@ -102,6 +103,21 @@ func clean(text string) string {
 			out.WriteRune(r)
 		} else {
 			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return out.String()
+}
+
+// cleanJSON is clean for compact JSON, whose encoder leaves DEL, C1 controls and changes of direction as they are.
+func cleanJSON(line []byte) string {
+	var out strings.Builder
+	for _, r := range string(line) {
+		if unicode.IsGraphic(r) {
+			out.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&out, `\u%04x`, unit)
 		}
 	}
 	return out.String()

@@ -39,3 +39,11 @@ func TestALongListOfNodesIsCounted(t *testing.T) {
 		t.Errorf("some = %q; want %q", got, want)
 	}
 }
+
+func TestJSONSpellsOutWhatATerminalWouldActOn(t *testing.T) {
+	var out strings.Builder
+	NewPrinter(&out, true).Say("é \u009b2J\u007f\u202e\U000e0001")
+	if want := `"message":"é \u009b2J\u007f\u202e\udb40\udc01"}` + "\n"; !strings.HasSuffix(out.String(), want) {
+		t.Errorf("got %q; want it to end with %q", out.String(), want)
+	}
+}
