@@ -153,7 +153,21 @@ Exit status: 0 done, 1 error, 2 bad usage or input, 3 blocked by preflight, 4 ha
 		}
 	}
 	root.AddCommand(a.serveCommand(), a.pluginsCommand(), a.versionCommand())
+	requireShell(root)
 	return root
+}
+
+// requireShell makes `completion` without a known shell a usage error. Cobra would print its help, as if it were the script.
+func requireShell(root *cobra.Command) {
+	root.InitDefaultCompletionCmd()
+	for _, c := range root.Commands() {
+		if c.Name() == "completion" {
+			c.Args = func(*cobra.Command, []string) error {
+				return errors.New("completion needs one of bash, zsh, fish and powershell")
+			}
+			c.RunE = c.Args // Cobra checks the arguments only of a command that can run.
+		}
+	}
 }
 
 // command returns a command that takes flags and no arguments.

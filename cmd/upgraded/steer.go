@@ -37,7 +37,10 @@ func (a *app) pauseCommand() *cobra.Command {
 		a.listen = daemon.ListenOff
 		return a.steerCurrent(true, func(service api.Service, _ *daemon.Daemon, id string) error {
 			if err := service.Pause(id); err != nil {
-				return err
+				// A run that is halted or over has nothing to pause.
+				if status, unknown := service.Status(id); unknown != nil || status.State.Working() {
+					return err
+				}
 			}
 			return a.report(service, id)
 		})
