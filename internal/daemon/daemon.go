@@ -2,6 +2,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"os/user"
@@ -31,6 +32,9 @@ type Config struct {
 	Say func(line string)
 	// Log, if set, receives every run's events. It must not block.
 	Log func(state.Run, state.Event)
+
+	// defaultListen, if set, stands in for DefaultListen.
+	defaultListen string
 }
 
 // Daemon holds a state directory.
@@ -73,7 +77,7 @@ func Open(config Config) (_ *Daemon, err error) {
 		},
 	})
 	if config.Listen != ListenOff {
-		if d.web, err = serveWeb(config.Listen, counters.Handler(d.Engine, config.Version), config.Say); err != nil {
+		if d.web, err = serveWeb(config.Listen, cmp.Or(config.defaultListen, DefaultListen), counters.Handler(d.Engine, config.Version), config.Say); err != nil {
 			return nil, err
 		}
 		d.Address = d.web.address
@@ -93,7 +97,7 @@ func (d *Daemon) Close() {
 		d.socket.Close()
 	}
 	if d.web != nil {
-		d.web.server.Close()
+		d.web.close()
 	}
 	if d.store != nil {
 		d.store.Close()

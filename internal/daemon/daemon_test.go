@@ -102,15 +102,15 @@ func TestARedirectedNoticeIsReportedAsLost(t *testing.T) {
 }
 
 func TestOnlyABusyPortThatWasAskedForIsAnError(t *testing.T) {
-	// If this fails, something else is keeping the port busy for us.
-	if busy, err := net.Listen("tcp", DefaultListen); err == nil {
-		defer busy.Close()
-	}
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	must(t, err)
+	defer listener.Close()
+	busy := listener.Addr().String()
 	dir := t.TempDir()
-	if _, err := Open(Config{Dir: dir, Listen: DefaultListen}); err == nil {
+	if _, err := Open(Config{Dir: dir, Listen: busy}); err == nil {
 		t.Fatal("a busy --listen was accepted")
 	}
-	if d, said, _ := open(t, Config{Dir: dir}); d.Address == DefaultListen || !strings.HasPrefix(d.Address, "127.0.0.1:") || len(said) != 1 {
+	if d, said, _ := open(t, Config{Dir: dir, defaultListen: busy}); d.Address == busy || !strings.HasPrefix(d.Address, "127.0.0.1:") || len(said) != 1 {
 		t.Errorf("listening on %q after %d warnings", d.Address, len(said))
 	}
 }

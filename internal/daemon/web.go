@@ -21,6 +21,8 @@ const (
 
 	// scrapeWait covers Prometheus's default interval of a minute.
 	scrapeWait = 65 * time.Second
+	// lastResponse is how long a closing server lets a response go out.
+	lastResponse = 2 * time.Second
 	// scraperHeader tells Prometheus and its kin from a person with curl.
 	scraperHeader = "X-Prometheus-Scrape-Timeout-Seconds"
 )
@@ -36,10 +38,10 @@ type web struct {
 	nextScrape chan struct{}
 }
 
-func serveWeb(address string, metrics http.Handler, say func(string)) (*web, error) {
-	listener, err := net.Listen("tcp", cmp.Or(address, DefaultListen))
+func serveWeb(address, usual string, metrics http.Handler, say func(string)) (*web, error) {
+	listener, err := net.Listen("tcp", cmp.Or(address, usual))
 	if err != nil && address == "" {
-		say(DefaultListen + " is in use, so metrics go to another port; choose one with --listen")
+		say(usual + " is in use, so metrics go to another port; choose one with --listen")
 		listener, err = net.Listen("tcp", "127.0.0.1:0")
 	}
 	if err != nil {
@@ -78,7 +80,14 @@ func (w *web) awaitScrape(ctx context.Context) {
 	w.say("Waiting for Prometheus's next scrape, so that it sees how the run ended")
 	select {
 	case <-next:
-		_ = w.server.Shutdown(ctx) // Lets the response go out whole.
 	case <-ctx.Done():
+	}
+}
+
+func (w *web) close() {
+	ctx, cancel := context.WithTimeout(context.Background(), lastResponse)
+	defer cancel()
+	if w.server.Shutdown(ctx) != nil {
+		w.server.Close()
 	}
 }
