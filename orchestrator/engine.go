@@ -76,6 +76,52 @@ func (e *Engine) Close() {
 	e.announce()
 }
 
+// Retire closes the engine of a process that ends with its run, once no command is at work.
+// If one has moved the cluster on since the run rested, the engine stays open, and latest is the run to follow.
+func (e *Engine) Retire(ctx context.Context, rested Status) (latest Status, takenUp bool, err error) {
+	for {
+		changed := e.nextChange()
+		runs, err := e.Runs()
+		if err != nil {
+			return rested, false, err
+		}
+		id := rested.ID
+		for _, heading := range runs {
+			if heading.ClusterID == rested.ClusterID {
+				id = heading.ID
+			}
+		}
+		if latest, err = e.Status(id); err != nil {
+			return rested, false, err
+		}
+		if takenUp = id != rested.ID || !latest.Since.Equal(rested.Since); takenUp || e.closeIfIdle() {
+			return latest, takenUp, nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return latest, false, nil
+		}
+	}
+}
+
+// closeIfIdle looks and closes under one lock, so that no command is accepted only to be cancelled.
+func (e *Engine) closeIfIdle() bool {
+	e.mu.Lock()
+	idle := len(e.claims) == 0
+	for _, r := range e.runs {
+		idle = idle && r.live() == nil
+	}
+	if idle {
+		e.cancel(ErrClosed)
+	}
+	e.mu.Unlock()
+	if idle {
+		e.Close()
+	}
+	return idle
+}
+
 func (e *Engine) closed() bool { return e.ctx.Err() != nil }
 
 // Runs lists all stored runs, oldest first.

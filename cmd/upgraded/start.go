@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -91,28 +92,32 @@ func (a *app) followRun(service api.Service, own *daemon.Daemon, id string, sinc
 	}
 	ctx, leave := context.WithCancelCause(a.terminated)
 	defer leave(nil)
-	defer context.AfterFunc(a.interrupted, func() { a.pauseOrLeave(service, id, leave) })()
+	var followed atomic.Pointer[string]
+	followed.Store(&id)
+	defer context.AfterFunc(a.interrupted, func() { a.pauseOrLeave(service, *followed.Load(), leave) })()
 
-	run, stay := status.Run, a.onHalt != "exit"
-	// Preflight and the time at the prompt are no part of a new run.
-	style := ui.LogStyle{Start: slices.MaxFunc([]time.Time{since, run.Started}, time.Time.Compare), Verbose: a.verbose}
-	status, err = service.Follow(ctx, orchestrator.Cursor{Run: id, Since: since, ThroughHalts: stay}, func(event state.Event) {
-		a.out.Event(run, event, style)
-		if event.Halt != nil && stay {
-			a.out.Say("Waiting here: run that command from another terminal, or leave with Ctrl-C.")
+	for again := true; again; {
+		run := status.Run
+		followed.Store(&run.ID)
+		status, since, err = a.printEvents(ctx, service, run, since)
+		left := errors.Is(err, errInterrupted)
+		if left {
+			if own != nil {
+				own.Engine.Close()
+			}
+			status, err = service.Status(run.ID)
 		}
-	})
-	if errors.Is(err, errInterrupted) {
-		if own != nil {
-			own.Engine.Close()
+		if status.ID != "" {
+			a.out.Ending(status)
 		}
-		status, err = service.Status(id)
-	}
-	if status.ID != "" {
-		a.out.Ending(status)
-	}
-	if own != nil && !status.State.Working() && status.State != state.Halted {
-		own.AwaitScrape(a.terminated)
+		if own != nil && !status.State.Working() && status.State != state.Halted {
+			own.AwaitScrape(a.terminated)
+		}
+		if err == nil && own != nil && !left {
+			status, again, err = own.Engine.Retire(ctx, status)
+		} else {
+			again = false
+		}
 	}
 	if err != nil {
 		return err
@@ -126,6 +131,21 @@ func (a *app) followRun(service api.Service, own *daemon.Daemon, id string, sinc
 		return exitError
 	}
 	return exitStopped
+}
+
+// printEvents follows a run until it rests. next is the time from which events have not been printed.
+func (a *app) printEvents(ctx context.Context, service api.Service, run state.Run, since time.Time) (_ orchestrator.Status, next time.Time, _ error) {
+	stay, next := a.onHalt != "exit", since
+	// Preflight and the time at the prompt are no part of a new run.
+	style := ui.LogStyle{Start: slices.MaxFunc([]time.Time{since, run.Started}, time.Time.Compare), Verbose: a.verbose}
+	status, err := service.Follow(ctx, orchestrator.Cursor{Run: run.ID, Since: since, ThroughHalts: stay}, func(event state.Event) {
+		next = event.Time.Add(time.Nanosecond)
+		a.out.Event(run, event, style)
+		if event.Halt != nil && stay {
+			a.out.Say("Waiting here: run that command from another terminal, or leave with Ctrl-C.")
+		}
+	})
+	return status, next, err
 }
 
 func (a *app) pauseOrLeave(service api.Service, id string, leave context.CancelCauseFunc) {

@@ -3,6 +3,7 @@ package main
 import (
 	"encoding/json"
 	"errors"
+	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -245,4 +246,50 @@ func TestADamagedStateFileStopsEveryCommandThatNeedsIt(t *testing.T) {
 		d.run(line, exitError, "is damaged")
 	}
 	d.run("check -i /shop.ini", exitDone)
+}
+
+func TestPauseHasNothingToDoAtAHalt(t *testing.T) {
+	d := newDesk(t)
+	d.shop.On("w1 drain-node", fakecluster.Fails(heldPod))
+	d.run(startShop+" --on-halt exit", exitHalted)
+	d.run("pause", exitDone, "halted")
+	if got := d.status("").State; got != state.Halted {
+		t.Errorf("the run is %s", got)
+	}
+}
+
+func TestCompletionNeedsAShell(t *testing.T) {
+	d := newDesk(t)
+	d.run("completion", exitUsage, "bash, zsh")
+	d.run("completion nope", exitUsage, "bash, zsh")
+	d.run("completion bash", exitDone, "__start_upgraded")
+}
+
+func TestARunResumedDuringTheWaitForAScrapeIsCarriedToItsEnd(t *testing.T) {
+	d := newDesk(t)
+	reached, release := d.shop.Hold("w1 drain-node")
+	resumed, finish := d.shop.Hold("w2 drain-node")
+	start := d.launch(startShop, "")
+	scrape := func() {
+		request, err := http.NewRequest(http.MethodGet, start.await(`http://127\.0\.0\.1:\d+/metrics`), nil)
+		must(t, err)
+		request.Header.Set("X-Prometheus-Scrape-Timeout-Seconds", "10")
+		response, err := http.DefaultClient.Do(request)
+		must(t, err)
+		response.Body.Close()
+	}
+	<-reached
+	scrape()
+	start.signals <- os.Interrupt
+	start.await("Pausing once")
+	release()
+	start.await("Waiting for Prometheus")
+	d.run("resume", exitDone)
+	<-resumed
+	scrape()
+	start.await("w2: started")
+	finish()
+	start.await("(?s)succeeded.*Waiting for Prometheus")
+	scrape()
+	start.ends(exitDone)
 }
