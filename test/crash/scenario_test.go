@@ -133,6 +133,39 @@ func TestAFinalizerHaltsTheRunUntilItIsRemoved(t *testing.T) {
 	})
 }
 
+func TestAResumeFinishesWithoutAnExcludedWorkersPods(t *testing.T) {
+	try(t, current, func(tr *trial) {
+		proxy := func() *corev1.Pod { return get[*corev1.Pod](tr.world, "pods", kubeProxy+"-w3") }
+		tr.killAt("after evict web pod on w1")
+		tr.once("alice", tr.start)
+		time.Sleep(time.Minute)
+		tr.locked(func() { update(tr.world, "pods", proxy(), func(p *corev1.Pod) { p.Status.Conditions = nil }) })
+		tr.order.Request.Exclude, tr.history.Target = []string{"w3"}, ""
+		tr.expect(tr.once("alice", tr.start), history.Rested, "succeeded")
+		tr.locked(func() {
+			if proxy().Status.Conditions != nil {
+				tr.t.Error("the pod on w3 recovered, so the run had nothing to excuse")
+			}
+		})
+	})
+}
+
+func TestARunRemovesAnAnnotationThatOutlivedItsCordon(t *testing.T) {
+	try(t, current, func(tr *trial) {
+		planeNode := func() *corev1.Node { return get[*corev1.Node](tr.world, "nodes", "cp1") }
+		tr.at("after evict web pod on w1", func() bool {
+			update(tr.world, "nodes", planeNode(), func(n *corev1.Node) { n.Annotations = map[string]string{"upgraded.io/cordoned": "earlier"} })
+			return false
+		})
+		tr.once("alice", tr.start)
+		tr.locked(func() {
+			if left := planeNode().Annotations; len(left) > 0 {
+				tr.t.Errorf("cp1 keeps %v", left)
+			}
+		})
+	})
+}
+
 func TestAnotherMembersFailureHaltsTheHandover(t *testing.T) {
 	try(t, current, func(tr *trial) {
 		failed := tr.machine("cp2")
