@@ -3,7 +3,6 @@ package builtin
 
 import (
 	"os"
-	"runtime/debug"
 	"slices"
 
 	"github.com/upgraded/upgraded/plugins"
@@ -22,8 +21,6 @@ func Checks() []plugins.Check {
 // It comes first in main, and in the TestMain of tests that start the host.
 func ServeIfPlugin() {
 	if slices.Equal(os.Args[1:], []string{host.BuiltinFlag}) {
-		// Reading a large cluster makes much garbage, which by default may double the memory in use.
-		debug.SetGCPercent(50)
 		plugins.Serve(Checks()...)
 	}
 }

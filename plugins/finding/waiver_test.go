@@ -5,7 +5,7 @@ import "testing"
 func TestParseWaiver(t *testing.T) {
 	for text, want := range map[string]Waiver{
 		"disk":                   {Check: "disk"},
-		" Empty-Dir : shop/cart": {Check: "empty-dir", Subject: "shop/cart"},
+		" Empty-Dir : shop/cart": {Check: "empty-dir", Subject: "shop/cart"}, //nolint:gocritic // The spaces are the case under test.
 		"clocks:fd00::1":         {Check: "clocks", Subject: "fd00::1"},
 	} {
 		if got, err := ParseWaiver(text); err != nil || got != want {

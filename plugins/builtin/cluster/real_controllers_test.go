@@ -114,7 +114,7 @@ func (c realCluster) probes(t *testing.T) int {
 	count := 0
 	for _, collection := range all.collections {
 		for _, object := range collection.objects {
-			if strings.HasPrefix(object.Name, "upgraded-probe") {
+			if strings.HasPrefix(object.name, "upgraded-probe") {
 				count++
 			}
 		}

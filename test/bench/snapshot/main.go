@@ -12,6 +12,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"os/exec"
+	"runtime/debug"
 	"slices"
 	"text/tabwriter"
 
@@ -19,6 +20,8 @@ import (
 )
 
 func main() {
+	// As in cmd/upgraded.
+	debug.SetGCPercent(50)
 	builtin.ServeIfPlugin()
 	nodes := flag.Int("nodes", 5000, "the size of the larger cluster, from 1,010")
 	runs := flag.Int("runs", 3, "how often to measure each size; the run of median CPU time is shown")
