@@ -30,6 +30,8 @@ func Serve(checks ...Check) {
 		fmt.Fprintln(os.Stderr, "This is a plugin for upgraded. Put it in the plugin directory, and see it with `upgraded plugins`.")
 		os.Exit(2)
 	}
+	// Printing to a daemon that has died must not end this process before it has ended its children.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	go endWithDaemon()
 	plugin.Serve(&plugin.ServeConfig{
 		HandshakeConfig: pluginv1.Handshake,
