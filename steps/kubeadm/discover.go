@@ -92,6 +92,9 @@ func (c *cluster) Discover(ctx context.Context) (steps.Spec, error) {
 	if found.Baseline, err = (&node.Cluster{API: clients.api, View: clients.view}).TakeBaseline(ctx); err != nil {
 		return spec, fmt.Errorf("record the workloads' health: %w", err)
 	}
+	if count, err := countWatchers(ctx, clients.api, found.Planes); err == nil {
+		found.Watchers = count
+	}
 	spec.Detail, err = json.Marshal(found)
 	return spec, err
 }

@@ -29,7 +29,7 @@ func (r *run) approveUpgrade(node, hop string) steps.Step {
 		if err != nil {
 			return err
 		}
-		_, rendered, err := r.prepare(ctx, config, node, hop)
+		rendered, err := r.prepare(ctx, config, node, hop)
 		if err != nil {
 			return err
 		}

@@ -43,6 +43,9 @@ func (r *run) drain(ctx context.Context, watch steps.Watch, node string) error {
 	if r.skipsDrain(r.found(node)) {
 		return r.nodes.Cordon(ctx, watch, node)
 	}
+	if err := r.awaitWatchers(ctx, watch, node); err != nil {
+		return err
+	}
 	return r.nodes.Drain(ctx, watch, node)
 }
 

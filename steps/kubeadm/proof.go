@@ -74,7 +74,7 @@ func (c *cluster) proveRendering(ctx context.Context, config configuration, mach
 			return m.node + " lacks curl", nil
 		case m.manifests.healthURLs() == nil:
 			return "a component on " + m.node + " has no HTTP probe", nil
-		case len(edits[i]) > 0 && edits[i][0].unproven != nil:
+		case slices.ContainsFunc(edits[i], func(e manifestEdit) bool { return e.unproven != nil }):
 			return "the rendering could not be proven on " + m.node, nil
 		}
 	}
@@ -93,11 +93,11 @@ func (c *cluster) handEdits(ctx context.Context, config configuration, m machine
 		version, _ := imageVersion(m.manifests[ruler].container().Image)
 		if renderings[version] == nil {
 			rendered, err := c.render(ctx, config, m, version, keepNothing)
-			if errors.Is(err, remote.ErrConnection) || ctx.Err() != nil {
-				return nil, err
+			if refusal, refused := errors.AsType[*remote.ExitError](err); refused {
+				return []manifestEdit{{node: m.node, unproven: refusal}}, nil
 			}
 			if err != nil {
-				return []manifestEdit{{node: m.node, unproven: err}}, nil
+				return nil, err
 			}
 			renderings[version] = rendered
 		}

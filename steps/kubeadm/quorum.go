@@ -90,6 +90,7 @@ func (r *run) disrupt(ctx context.Context, watch steps.Watch, node string, descr
 	if err != nil {
 		return err
 	}
+	r.watchersBack.Store(false)
 	undo := r.api.Avoid(node)
 	defer undo()
 

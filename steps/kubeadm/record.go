@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -29,6 +30,8 @@ type record struct {
 	NoCoreDNS   bool          `json:"noCoreDNS,omitempty"`
 	NoKubeProxy bool          `json:"noKubeProxy,omitempty"`
 	Baseline    node.Baseline `json:"baseline"`
+	// Watchers is how many clients watched endpoints. Zero means that the API servers would not say.
+	Watchers int `json:"watchers,omitempty"`
 }
 
 // plane is a control-plane node.
@@ -65,6 +68,8 @@ type run struct {
 	due    map[string]dueNode
 	// restarted is the control-plane node that was last restarted: the best home for etcd's leadership.
 	restarted string
+	// watchersBack is true from the wait for the API's clients until the next restart of a server.
+	watchersBack atomic.Bool
 
 	describeOnce sync.Once
 	described    pluginhost.Environment

@@ -50,7 +50,7 @@ func (r *run) stageImages(node string) steps.Step {
 			if r.passed(hop) {
 				continue
 			}
-			if _, _, err := r.prepare(ctx, config, node, hop); err != nil {
+			if _, err := r.prepare(ctx, config, node, hop); err != nil {
 				return err
 			}
 			if err := r.change(ctx, watch, node, job{script: pullImagesScript, name: hop, args: []string{hop}}); err != nil {
@@ -63,20 +63,19 @@ func (r *run) stageImages(node string) steps.Step {
 
 // prepare leaves on a control-plane host what kubeadm needs for the hop: its configuration, the proxy variables
 // and, for a handover, the rendered manifests.
-func (r *run) prepare(ctx context.Context, config configuration, node, hop string) (machine, manifests, error) {
+func (r *run) prepare(ctx context.Context, config configuration, node, hop string) (manifests, error) {
 	m, err := r.inspectPlane(ctx, node)
 	if err != nil {
-		return m, nil, err
+		return nil, err
 	}
 	if err := r.claim(ctx, m.host); err != nil {
-		return m, nil, err
+		return nil, err
 	}
 	keep := keepAll
 	if r.NoHandover != "" {
 		keep = keepInput
 	}
-	rendered, err := r.render(ctx, config, m, hop, keep)
-	return m, rendered, err
+	return r.render(ctx, config, m, hop, keep)
 }
 
 // inspectPlane looks at a control-plane host, whose set of manifests must be whole.

@@ -14,7 +14,7 @@ import (
 
 func TestParseTarget(t *testing.T) {
 	for text, want := range map[string]target{
-		"1.34.3": {34, "1.34.3"}, "v1.34.3": {34, "1.34.3"}, " V1.34.0\r": {34, "1.34.0"}, "1.30": {30, ""},
+		"1.34.3": {34, "1.34.3"}, "v1.34.3": {34, "1.34.3"}, "V1.34.0\r\n": {34, "1.34.0"}, "1.30": {30, ""},
 	} {
 		if got, err := parseTarget(text); err != nil || got != want {
 			t.Errorf("parseTarget(%q) = %v, %v; want %v", text, got, err, want)
