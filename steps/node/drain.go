@@ -167,6 +167,11 @@ func (d *drain) update(pods []*corev1.Pod, trust func(*target) bool) {
 		pod := present[t.pod.UID]
 		if pod != nil && holdsDrain(pod) {
 			t.pod = pod
+			// What is left of a grace period is no use to a pod that has stopped.
+			if limit := time.Now().Add(pastGrace); stopped(pod) && t.overdue.After(limit) {
+				t.overdue = limit
+				d.watch.Allow(0, graceOf(pod))
+			}
 			return false
 		}
 		if pod == nil && !trust(t) {

@@ -100,8 +100,13 @@ func TestDrainHaltsAMinutePastTheGracePeriod(t *testing.T) {
 				}
 				began := time.Now()
 				wantBlocker(f.t, f.drain(f.t.Context()), c.reason, c.cause)
-				if took := time.Since(began); took != 70*time.Second || f.watch.allowed != 10*time.Second {
-					f.t.Errorf("halted after %s, having allowed %s; want 70s and 10s", took, f.watch.allowed)
+				grace := 10 * time.Second
+				if c.reason == steps.ReasonFinalizer {
+					// A pod that has stopped has no use for its grace period, which may be a day.
+					grace = 0
+				}
+				if took := time.Since(began); took != grace+time.Minute || f.watch.allowed != 10*time.Second || (grace == 0) != (len(f.watch.withdrawn) > 0) {
+					f.t.Errorf("halted after %s, having allowed %s and withdrawn %q; want a minute more than %s", took, f.watch.allowed, f.watch.withdrawn, grace)
 				}
 				f.wantEvicted("cart-1")
 			}, newPod("cart-1", "w1"))

@@ -176,13 +176,16 @@ func graceOf(pod *corev1.Pod) string { return "grace period of pod " + nameOf(po
 // maxGraceSeconds, a year, keeps a grace period that means "for ever" from overflowing a Duration.
 const maxGraceSeconds = 365 * 24 * 60 * 60
 
+// stopped reports whether the pod's containers are gone. The kubelet confirms by deleting the pod again, with no grace.
+func stopped(pod *corev1.Pod) bool {
+	return kube.Finished(pod) || pod.DeletionTimestamp != nil && (pod.DeletionGracePeriodSeconds == nil || *pod.DeletionGracePeriodSeconds == 0)
+}
+
 // terminating says why a pod that is being deleted is still there.
 func (d *drain) terminating(t *target) steps.Blocker {
 	pod := t.pod
-	// The kubelet confirms by deleting the pod again, with no grace.
-	stopped := kube.Finished(pod) || pod.DeletionTimestamp != nil && (pod.DeletionGracePeriodSeconds == nil || *pod.DeletionGracePeriodSeconds == 0)
 	finalizers := strings.Join(slices.Sorted(slices.Values(pod.Finalizers)), ", ")
-	if stopped && finalizers != "" {
+	if stopped(pod) && finalizers != "" {
 		return steps.Blocker{
 			Reason: steps.ReasonFinalizer,
 			Cause:  fmt.Sprintf("pod %s is held by finalizer %s", nameOf(pod), finalizers),
