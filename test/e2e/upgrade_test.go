@@ -30,6 +30,7 @@ func TestPatchUpgradeThenNothingToDo(t *testing.T) {
 	c := boot(t, lab.Options{Version: lab.EarlyPatch})
 	c.on("cp1", `mkdir /etc/patches && echo 'metadata: {labels: {patched: "yes"}}' >/etc/patches/kube-scheduler.yaml &&
 		sed -i 's/^    tier: control-plane/&\n    patched: "yes"/' /etc/kubernetes/manifests/kube-scheduler.yaml`)
+	c.on("w1", "mkdir /etc/patches")
 	c.waitFor("the patched scheduler", func() bool {
 		return c.kubectl("get", "pods", "--namespace=kube-system", "--selector=patched", "--field-selector=status.phase=Running", "--output=name") != ""
 	})
