@@ -29,8 +29,8 @@ type feed struct {
 	all    topic
 	list   func(context.Context, metav1.ListOptions) (runtime.Object, error)
 	watch  func(context.Context, metav1.ListOptions) (watch.Interface, error)
-	trim   func(runtime.Object) runtime.Object
-	topics func(runtime.Object) []topic
+	trim   func(runtime.Object) stored
+	topics func(stored) []topic
 
 	// listed says that the view holds everything up to version.
 	listed  bool
@@ -46,15 +46,15 @@ type listWatcher[List runtime.Object] interface {
 	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
 }
 
-func feedsOf(api kubernetes.Interface) []*feed {
+func feedsOf(api kubernetes.Interface, view *View) []*feed {
 	return []*feed{
 		newFeed("nodes", allNodes, api.CoreV1().Nodes(), trimNode, nodeTopics),
-		newFeed("pods", allPods, api.CoreV1().Pods(""), new(podTrimmer).trim, podTopics),
+		newFeed("pods", allPods, api.CoreV1().Pods(""), view.pack, podTopics),
 		newFeed("disruption budgets", allBudgets, api.PolicyV1().PodDisruptionBudgets(""), trimBudget, budgetTopics),
 	}
 }
 
-func newFeed[List, Full, Kept runtime.Object](kind string, all index, source listWatcher[List], trim func(Full) Kept, topics func(Kept) []topic) *feed {
+func newFeed[List, Full runtime.Object, Kept stored](kind string, all index, source listWatcher[List], trim func(Full) Kept, topics func(Kept) []topic) *feed {
 	return &feed{
 		kind: kind,
 		all:  topic{index: all},
@@ -64,8 +64,8 @@ func newFeed[List, Full, Kept runtime.Object](kind string, all index, source lis
 			return source.List(ctx, options)
 		},
 		watch:  source.Watch,
-		trim:   func(object runtime.Object) runtime.Object { return trim(object.(Full)) },
-		topics: func(object runtime.Object) []topic { return topics(object.(Kept)) },
+		trim:   func(object runtime.Object) stored { return trim(object.(Full)) },
+		topics: func(object stored) []topic { return topics(object.(Kept)) },
 	}
 }
 

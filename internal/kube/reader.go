@@ -2,13 +2,13 @@ package kube
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime"
 )
 
 // Reader looks objects up in a View. They are trimmed (see trim.go) and shared: never modify one.
@@ -32,6 +32,14 @@ func (b *Budget) Room() int {
 	return max(0, int(b.Status.DisruptionsAllowed))
 }
 
+// selectorOf returns nil, which selects no pod, for anything but a Budget.
+func selectorOf(object stored) *metav1.LabelSelector {
+	if budget, ok := object.(*Budget); ok {
+		return budget.Spec.Selector
+	}
+	return nil
+}
+
 // Node returns nil if there is no such Node.
 func (r Reader) Node(name string) *corev1.Node {
 	return first(read[*corev1.Node](r, topic{index: nodeByName, value: name}))
@@ -40,17 +48,28 @@ func (r Reader) Node(name string) *corev1.Node {
 // Nodes returns every Node.
 func (r Reader) Nodes() []*corev1.Node { return read[*corev1.Node](r, topic{index: allNodes}) }
 
-// Pods returns every pod.
-func (r Reader) Pods() []*corev1.Pod { return read[*corev1.Pod](r, topic{index: allPods}) }
+// Pods yields every pod. Keep few of them: the view holds them in a fraction of the space.
+func (r Reader) Pods() iter.Seq[*corev1.Pod] { return r.pods(topic{index: allPods}) }
+
+func (r Reader) pods(t topic) iter.Seq[*corev1.Pod] {
+	packed := read[*packedPod](r, t)
+	return func(yield func(*corev1.Pod) bool) {
+		for _, pod := range packed {
+			if !yield(pod.unpack()) {
+				return
+			}
+		}
+	}
+}
 
 // PodsOn returns the pods bound to node, or with "" those that wait for one.
 func (r Reader) PodsOn(node string) []*corev1.Pod {
-	return read[*corev1.Pod](r, topic{index: podsByNode, value: node})
+	return slices.Collect(r.pods(topic{index: podsByNode, value: node}))
 }
 
 // PodsOf returns the pods of a workload, named as by Owner.
 func (r Reader) PodsOf(owner string) []*corev1.Pod {
-	return read[*corev1.Pod](r, topic{index: podsByOwner, value: owner})
+	return slices.Collect(r.pods(topic{index: podsByOwner, value: owner}))
 }
 
 // Budget returns nil if there is no such budget.
@@ -71,8 +90,8 @@ func (r Reader) BudgetsOf(pod *corev1.Pod) []*Budget {
 
 func nodeTopics(node *corev1.Node) []topic { return []topic{{index: nodeByName, value: node.Name}} }
 
-func podTopics(pod *corev1.Pod) []topic {
-	return []topic{{index: podsByNode, value: pod.Spec.NodeName}, {index: podsByOwner, value: Owner(pod)}}
+func podTopics(pod *packedPod) []topic {
+	return []topic{{index: podsByNode, value: pod.node}, {index: podsByOwner, value: pod.owner}}
 }
 
 // budgetTopics files a budget under one label that it requires, so that a pod is compared with few budgets.
@@ -89,10 +108,7 @@ func budgetTopics(budget *Budget) []topic {
 	return []topic{{budgetByName, budget.Namespace, budget.Name}, {budgetsByLabel, budget.Namespace, label}}
 }
 
-func read[T interface {
-	runtime.Object
-	metav1.Object
-}](r Reader, topics ...topic) []T {
+func read[T stored](r Reader, topics ...topic) []T {
 	var objects []T
 	r.view.mu.Lock()
 	for _, t := range topics {

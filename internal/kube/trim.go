@@ -1,8 +1,6 @@
 package kube
 
 import (
-	"maps"
-	"reflect"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -29,21 +27,6 @@ func trimBudget(budget *policyv1.PodDisruptionBudget) *Budget {
 		// The API server too takes an invalid selector to match nothing.
 		kept.selector = labels.Nothing()
 	}
-	return kept
-}
-
-// podTrimmer lets a pod share its maps with the one before. Lists come sorted by name, so that is mostly a sibling.
-type podTrimmer struct{ last *corev1.Pod }
-
-func (t *podTrimmer) trim(pod *corev1.Pod) *corev1.Pod {
-	kept := trimPod(pod)
-	if last := t.last; last != nil && maps.Equal(kept.Labels, last.Labels) {
-		kept.Labels = last.Labels
-		if reflect.DeepEqual(kept.Spec.Resources, last.Spec.Resources) {
-			kept.Spec.Resources = last.Spec.Resources
-		}
-	}
-	t.last = kept
 	return kept
 }
 

@@ -2,9 +2,9 @@ package kube
 
 import (
 	"context"
+	"reflect"
 	"sync"
 
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 )
 
@@ -18,11 +18,18 @@ type View struct {
 	start sync.Once
 	fed   sync.WaitGroup
 
-	mu        sync.Mutex
-	shelves   map[topic]map[name]runtime.Object
-	followers map[topic]map[*Follower]struct{}
+	mu              sync.Mutex
+	shelves         map[topic]map[name]stored
+	followers       map[topic]map[*Follower]struct{}
+	selectorChanges int
 	// changed and statusChanged are nil while nobody waits on them.
 	changed, statusChanged chan struct{}
+}
+
+// stored is a *corev1.Node, a *packedPod or a *Budget.
+type stored interface {
+	GetNamespace() string
+	GetName() string
 }
 
 // name identifies an object within its kind.
@@ -50,11 +57,10 @@ const (
 // NewView opens no connection.
 func NewView(api kubernetes.Interface) *View {
 	v := &View{
-		feeds:     feedsOf(api),
-		shelves:   map[topic]map[name]runtime.Object{},
+		shelves:   map[topic]map[name]stored{},
 		followers: map[topic]map[*Follower]struct{}{},
 	}
-	v.view = v
+	v.view, v.feeds = v, feedsOf(api, v)
 	v.life, v.end = context.WithCancel(context.Background())
 	return v
 }
@@ -118,6 +124,13 @@ func (v *View) Changed() <-chan struct{} {
 	return await(&v.changed)
 }
 
+// SelectorChanges grows whenever BudgetsOf may name other budgets for the same pod. Take it before reading.
+func (v *View) SelectorChanges() int {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.selectorChanges
+}
+
 func await(signal *chan struct{}) <-chan struct{} {
 	if *signal == nil {
 		*signal = make(chan struct{})
@@ -133,10 +146,14 @@ func announce(signal *chan struct{}) {
 }
 
 // put stores an object, or with nil removes it, and wakes those who have read any set that it is or was in.
-func (v *View) put(f *feed, key name, object runtime.Object) {
+func (v *View) put(f *feed, key name, object stored) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	if old := v.shelves[f.all][key]; old != nil {
+	old := v.shelves[f.all][key]
+	if f.all.index == allBudgets && !reflect.DeepEqual(selectorOf(old), selectorOf(object)) {
+		v.selectorChanges++
+	}
+	if old != nil {
 		for _, t := range append(f.topics(old), f.all) {
 			remove(v.shelves, t, key)
 			v.wake(t)

@@ -115,7 +115,7 @@ func playNodes(ctx context.Context, c *Cluster) (fewest int) {
 	for fewest = -1; ; {
 		changed, ready := c.View.Changed(), 0
 		// A call that fails has met a newer pod, which is then played.
-		for _, pod := range c.View.Pods() {
+		for pod := range c.View.Pods() {
 			switch {
 			case pod.DeletionTimestamp != nil:
 				_ = pods.Delete(ctx, pod.Name, *metav1.NewDeleteOptions(0))

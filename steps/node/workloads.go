@@ -48,7 +48,7 @@ func (c *Cluster) TakeBaseline(ctx context.Context) (Baseline, error) {
 		return Baseline{}, fmt.Errorf("record the workloads' health: %w", err)
 	}
 	workloads := map[string]Health{}
-	for _, pod := range c.View.Pods() {
+	for pod := range c.View.Pods() {
 		owner := kube.Owner(pod)
 		if kind, _, _ := strings.Cut(owner, " "); desiredOf[kind] == nil || kube.Finished(pod) {
 			continue
