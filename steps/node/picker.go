@@ -25,7 +25,7 @@ const (
 
 // Picker chooses workers that can drain beside those in flight, and keeps each of groups within its cap.
 func (c *Cluster) Picker(groups ...schedule.Group) steps.Picker {
-	p := &picker{view: c.View, groups: groups, summaries: map[string]*summary{}}
+	p := &picker{view: c.View, groups: groups, summaries: map[string]*summary{}, budgets: map[string]*budgetState{}}
 	p.scheduler = schedule.New(p, groups)
 	return p
 }
@@ -37,17 +37,34 @@ type picker struct {
 	mu sync.Mutex
 	// summaries spare reading every pod of the cluster at every choice.
 	summaries map[string]*summary
+	budgets   map[string]*budgetState
 	names     []string
 	listed    time.Time
 	scheduler *schedule.Scheduler
-	// now is the time of the choice in hand.
-	now time.Time
+	// now and selectors are the time and the view's SelectorChanges at the choice in hand.
+	now       time.Time
+	selectors int
 }
 
 type summary struct {
-	node  *schedule.Node
+	node      *schedule.Node
+	reads     *kube.Follower
+	made      time.Time
+	selectors int
+}
+
+type budgetState struct {
+	schedule.Budget
 	reads *kube.Follower
-	made  time.Time
+}
+
+func changed(reads *kube.Follower) bool {
+	select {
+	case <-reads.Changed():
+		return true
+	default:
+		return false
+	}
 }
 
 func (p *picker) Pick(ctx context.Context, waiting, inFlight []string) string {
@@ -58,7 +75,7 @@ func (p *picker) Pick(ctx context.Context, waiting, inFlight []string) string {
 	if p.view.Sync(ctx) != nil {
 		return ""
 	}
-	p.now = time.Now()
+	p.now, p.selectors = time.Now(), p.view.SelectorChanges()
 	return p.scheduler.Pick(waiting, inFlight)
 }
 
@@ -73,8 +90,19 @@ func (p *picker) NodeNames() []string {
 }
 
 func (p *picker) Budget(name string) schedule.Budget {
+	b := p.budgets[name]
+	if b == nil {
+		b = &budgetState{reads: p.view.Follow()}
+		p.budgets[name] = b
+	} else if !changed(b.reads) {
+		return b.Budget
+	}
 	namespace, name, _ := strings.Cut(name, "/")
-	budget := p.view.Budget(namespace, name)
+	b.Budget = stateOf(b.reads.Budget(namespace, name))
+	return b.Budget
+}
+
+func stateOf(budget *kube.Budget) schedule.Budget {
 	if budget == nil {
 		return schedule.Budget{Room: schedule.Unlimited, Limit: schedule.Unlimited}
 	}
@@ -86,15 +114,10 @@ func (p *picker) Node(name string) *schedule.Node {
 	if s == nil {
 		s = &summary{reads: p.view.Follow()}
 		p.summaries[name] = s
+	} else if !changed(s.reads) && (s.selectors == p.selectors || p.now.Sub(s.made) < summaryLife) {
+		return s.node
 	}
-	select {
-	case <-s.reads.Changed():
-	default:
-		if s.node != nil && p.now.Sub(s.made) < summaryLife {
-			return s.node
-		}
-	}
-	s.node, s.made = p.summarize(s.reads.Node(name), s.reads.PodsOn(name)), p.now
+	s.node, s.made, s.selectors = p.summarize(s.reads.Node(name), s.reads.PodsOn(name)), p.now, p.selectors
 	return s.node
 }
 

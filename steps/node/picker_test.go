@@ -3,9 +3,11 @@ package node
 import (
 	"testing"
 	"testing/synctest"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
 func TestPickerFollowsTheCluster(t *testing.T) {
@@ -40,4 +42,26 @@ func TestPickerFollowsTheCluster(t *testing.T) {
 		want("", "storage goes alone", "w2", "storage")
 	}, newNode("spare"), newNode("storage"), newBudget("cart", "cart", 1), shut,
 		newPod("cart-1", "w1"), newPod("cart-2", "w2", big), newPod("disk-1", "storage"))
+}
+
+func TestPickerNoticesBudgetsThatComeAndChange(t *testing.T) {
+	inFixture(t, func(f *fixture) {
+		picker, budget := f.Picker(), newBudget("cart", "cart", 1)
+		want := func(want, why string) {
+			f.t.Helper()
+			synctest.Wait()
+			if got := picker.Pick(f.t.Context(), []string{"w2"}, []string{"w1"}); got != want {
+				f.t.Errorf("picked %q; want %q, since %s", got, want, why)
+			}
+		}
+		f.changeNode("spare", func(n *corev1.Node) { n.Status.Allocatable = corev1.ResourceList{"pods": resource.MustParse("110")} })
+		want("w2", "there is no budget")
+		must(f.t, f.api.Tracker().Add(budget))
+		time.Sleep(summaryLife)
+		want("", "w1 needs the new budget")
+		budget.Status.DisruptionsAllowed = 2
+		_, err := f.api.PolicyV1().PodDisruptionBudgets(budget.Namespace).UpdateStatus(f.t.Context(), budget, metav1.UpdateOptions{})
+		must(f.t, err)
+		want("w2", "the budget has room for both")
+	}, newNode("spare"), newPod("cart-1", "w1"), newPod("cart-2", "w2"))
 }
