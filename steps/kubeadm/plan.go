@@ -48,7 +48,7 @@ func (c *cluster) Plan(stored steps.Run) (steps.Plan, error) {
 	phases = append(phases,
 		steps.Phase{
 			Name: "control-plane-kubelets", Summary: "drain each control-plane node and upgrade its kubelet",
-			Tasks: upgrading(tasks(planes, r.kubeletSteps)), Picker: leadersLast{r}, Estimate: 40 * time.Second, Variant: r.kubeletVariant(planes),
+			Tasks: upgrading(tasks(planes, r.kubeletSteps)), Picker: leadersLast{run: r, drains: true}, Estimate: 40 * time.Second, Variant: r.kubeletVariant(planes),
 			Limit: quorumLimit, Outages: r.outages(r.changingMinor(planes)), OutageLike: "control-plane",
 		},
 		steps.Phase{
@@ -114,7 +114,7 @@ func (r *run) controlPlanePhases(hop string) []steps.Phase {
 	return []steps.Phase{backUp, {
 		Name: "control-plane", Hop: hop, Summary: "replace etcd, the API server and the controllers",
 		Tasks:  tasks(behind, func(node string) []steps.Step { return []steps.Step{r.handOver(node, hop)} }),
-		Picker: leadersLast{r}, Estimate: 20 * time.Second, Limit: quorumLimit, Outages: r.outages(behind),
+		Picker: leadersLast{run: r}, Estimate: 20 * time.Second, Limit: quorumLimit, Outages: r.outages(behind),
 	}, finish}
 }
 

@@ -154,7 +154,11 @@ func (r *run) leasesOn(ctx context.Context, node string) map[string]string {
 }
 
 // leadersLast takes the node whose controllers lead last, so that leadership moves once, to a node that is done.
-type leadersLast struct{ run *run }
+type leadersLast struct {
+	run *run
+	// drains puts nodes with pods to move later still.
+	drains bool
+}
 
 func (l leadersLast) Pick(ctx context.Context, waiting, _ []string) string {
 	weight := map[string]int{}
@@ -162,7 +166,11 @@ func (l leadersLast) Pick(ctx context.Context, waiting, _ []string) string {
 		leases := l.run.leasesOn(ctx, node)
 		weight[node] = len(leases)
 		if leases[managerName] != "" {
-			weight[node]++
+			weight[node] += 2
+		}
+		// Pods that the add-ons' rollout is replacing will have left by a later turn.
+		if l.drains && l.run.view.Sync(ctx) == nil && slices.ContainsFunc(l.run.view.PodsOn(node), kube.Moves) {
+			weight[node] += 4
 		}
 	}
 	return slices.MinFunc(waiting, func(a, b string) int { return weight[a] - weight[b] })

@@ -22,7 +22,7 @@ pod_pids() {
 	done
 }
 
-# pod_cgroups COMPONENT...: the kubelet removes a pod's control group as the last act of letting go of it.
+# pod_cgroups COMPONENT...: the kubelet removes a pod's control group as it lets go of it.
 pod_cgroups() {
 	for component in "$@"; do pod_logs "$component"; done | sed 's/.*_/pod/' >"$WORK/uids"
 	hierarchy=/sys/fs/cgroup
@@ -81,7 +81,11 @@ stop_etcd() {
 }
 
 # await_release CGROUP...: a pod that arrives before its namesake is released is put off for ten seconds.
-await_release() { within 10 all_gone "$@" || :; }
+# The kubelet's housekeeping can remove the control group first, one look at the runtime (a second) ahead.
+await_release() {
+	within 10 all_gone "$@" || :
+	sleep 1.1
+}
 
 place() {
 	for component in "$@"; do put "$LIVE/$component.yaml" <"$SWAP/wanted/$component.yaml"; done
