@@ -69,24 +69,17 @@ func (c *cluster) resume(stall string) *process {
 
 // haltOnBrokenAPIServer starts the run, and returns the node where it halts.
 func (c *cluster) haltOnBrokenAPIServer() string {
-	const (
-		image = "registry.k8s.io/kube-apiserver:v" + lab.NextMinor
-		spare = "registry.k8s.io/lab/spare:1"
-		tag   = `ctr --namespace k8s.io images tag --force "$1" "$2"`
-	)
 	c.arm(inHandover, c.Planes()...)
 	run := c.start(lab.NextMinor, "--on-halt=exit")
 	host := c.awaitHeld(run, inHandover, c.Planes()...)
-	c.logf("the new API server's image on %s loses its program", host)
-	c.on(host, tag, image, spare)
-	c.on(host, tag, "registry.k8s.io/kube-scheduler:v"+lab.NextMinor, image)
+	mend := c.breakImage(host, "registry.k8s.io/kube-apiserver:v"+lab.NextMinor)
 	c.release(inHandover, c.Planes()...)
 
 	c.expectHalt(run, "hand-over", steps.ReasonRolledBack, host, "kube-apiserver", "serving again")
 	for _, plane := range c.Planes() {
 		c.expectAPIServer(plane, lab.Current)
 	}
-	c.on(host, tag, spare, image)
+	mend()
 	c.check(c.WaitSettled(interrupted))
 	return host
 }

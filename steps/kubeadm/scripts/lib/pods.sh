@@ -103,7 +103,10 @@ healthy() {
 	curl -ksf -m 2 --noproxy '*' -o /dev/null "$2" && return
 	healthy_polls=$((healthy_polls + 1))
 	[ $((healthy_polls % 10)) = 0 ] || return 1
-	[ -e "/proc/$KUBELET_PID/exe" ] || { echo "the kubelet has exited" && return 2; }
+	if [ ! -e "/proc/$KUBELET_PID/exe" ]; then
+		echo "failed: the kubelet has exited: $(kubelet_complaints | sed -n 's/.*"command failed" err=//p' | tail -n 1)"
+		return 2
+	fi
 	log=$(last_log "$1")
 	[ "$log" = "$healthy_log" ] || { healthy_log=$log && healthy_starts=$((healthy_starts + 1)); }
 	[ "$healthy_starts" -lt 3 ] || { echo "$1 keeps exiting" && return 2; }
@@ -123,7 +126,7 @@ await_healthy() {
 	[ -z "$log" ] || tail -n 12 "$log" | cut -d' ' -f4- | cut -c1-400
 	# A program that never ran has no log, and then only the kubelet knows why.
 	why=$([ -z "$log" ] || grep -Ei 'error|fatal|panic' "$log" | tail -n 1 | cut -d' ' -f4-)
-	[ -n "$why" ] || why=$(kubelet_complaints | grep -E "StartContainer.*$1|command failed" | grep -v CrashLoopBackOff | sed -n '$s/.* err=//p')
+	[ -n "$why" ] || why=$(kubelet_complaints | grep "StartContainer.*$1" | grep -v CrashLoopBackOff | sed -n '$s/.* err=//p')
 	echo "failed: $1 did not become healthy${why:+: $why}" | cut -c1-500
 	return 1
 }

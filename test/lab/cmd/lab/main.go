@@ -20,7 +20,9 @@ import (
 
 func main() {
 	// Signals stay caught to the end, so that a second Ctrl-C does not interrupt the clean-up.
-	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
+	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	// A closed terminal must not end the process before its clean-up. The signal is no reason to stop: any broken socket raises it.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	err := rootCommand().ExecuteContext(ctx)
 	if err == nil {
 		return
