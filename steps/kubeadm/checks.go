@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/upgraded/upgraded/internal/inventory"
 	"github.com/upgraded/upgraded/plugins"
 	"github.com/upgraded/upgraded/plugins/finding"
 	pluginhost "github.com/upgraded/upgraded/plugins/host"
@@ -56,9 +55,7 @@ func (r *run) environment() pluginhost.Environment {
 	r.describeOnce.Do(func() {
 		python := map[string]string{}
 		for _, host := range r.world.Inventory.Hosts {
-			if host.Has(inventory.ControlPlane) || host.Has(inventory.Worker) {
-				python[host.Name] = host.PythonInterpreter
-			}
+			python[host.Name] = host.PythonInterpreter
 		}
 		upgrade := plugins.Upgrade{
 			Distribution: plugins.Kubeadm, From: r.Spec.From, To: r.Spec.To,
